@@ -10,7 +10,7 @@ import pytest
 from estate.cluster.api import Api
 from estate.cluster.connection import Connection
 from estate.cluster.credentials import Credentials
-from estate.controller.lease import Leadership
+from estate.manager.leader_election import LeaderElection
 
 HOME = "estate-system"
 
@@ -31,7 +31,7 @@ def run(kubeconfig, name):
 
     async def main(scenario):
         async with Connection(Credentials(kubeconfig)) as connection, asyncio.timeout(30):
-            await scenario(lambda identity, duration: Leadership(Api(connection), HOME, name, identity, duration))
+            await scenario(lambda identity, duration: LeaderElection(Api(connection), HOME, name, identity, duration))
 
     return lambda scenario: asyncio.run(main(scenario))
 
@@ -105,7 +105,7 @@ def test_a_paused_leader_knows_on_waking_that_it_may_not_write(run):
 def test_a_leader_that_hears_no_answer_stops_before_the_standby_starts(run, kubeconfig, name):
     async def scenario(contender):
         async with relayed(kubeconfig) as (api, deaf):
-            leader, standby = Leadership(api, HOME, name, "a", 2), contender("b", 2)
+            leader, standby = LeaderElection(api, HOME, name, "a", 2), contender("b", 2)
             await leader.acquire()
             deaf.set()
             waiting = asyncio.create_task(standby.acquire())
@@ -123,7 +123,7 @@ def test_one_lost_answer_does_not_cost_the_lease(kubeconfig, kube, name):
 
     async def scenario():
         async with relayed(kubeconfig) as (api, deaf), asyncio.timeout(30):
-            leader = Leadership(api, HOME, name, "a", 5)
+            leader = LeaderElection(api, HOME, name, "a", 5)
             await leader.acquire()
             before = renewed()
             deaf.set()

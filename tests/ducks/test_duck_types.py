@@ -10,7 +10,7 @@ from estate.cluster.connection import Connection
 from estate.cluster.credentials import Credentials
 from estate.cluster.discovery import Discovery
 from estate.cluster.watch import Changed, Listed, follow
-from estate.controller.duck_types import DuckTypes
+from estate.controllers.ducktype import DuckTypes
 from estate.model.resource import CRDS, DUCK_TYPES
 from tests.harness.ducks import ADDRESS, NUMBER, TEXT, crd, duck_type, fields, install, new_group, until
 

@@ -8,8 +8,8 @@ from estate.cluster.api import Api, account_user
 from estate.cluster.connection import Connection
 from estate.cluster.credentials import Credentials
 from estate.cluster.discovery import Discovery
-from estate.controller.duck_types import DuckTypes
-from estate.controller.targets import expand
+from estate.controllers.ducktype import DuckTypes
+from estate.engine.targets import expand
 from estate.model import marker
 from estate.model.content import Manifest
 from estate.model.identity import EstateRef

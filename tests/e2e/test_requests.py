@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from estate.controller.queue import Queue
+from estate.manager.workqueue import Queue
 from estate.model.identity import EstateRef
 from tests.harness.fixtures import module_operator
 from tests.harness.manifests import config_map, config_maps

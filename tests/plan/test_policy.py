@@ -10,7 +10,7 @@ from estate.model.problem import Problem
 from estate.model.resource import CONFIG_MAPS, NAMESPACES, SECRETS
 from estate.model.spec import Conflicts, Policy, Scope
 from estate.plan import policy
-from estate.plan.conflicts import Rules, Verdict
+from estate.plan.conflicts import Resolution, Rules
 from estate.plan.desired import prepare
 from estate.plan.masking import quote_server
 from estate.plan.outcome import Holder
@@ -100,14 +100,14 @@ def test_the_same_object_twice_is_one_and_a_cluster_scoped_one_has_no_namespace(
 @pytest.mark.parametrize(
     ("field", "holders", "spec", "verdict"),
     [
-        (".a", ["estate:team-b/other"], {"force": ["*"], "yield": ["*"]}, Verdict.REPORT),
-        (".a", ["estate:team-b/gone"], {"force": ["estate:*"]}, Verdict.FORCE),
-        (".a", ["tool", "kubectl"], {"force": ["*"], "yield": ["tool"]}, Verdict.YIELD),
-        (".a", ["tool", "kubectl"], {"force": ["kubectl*"]}, Verdict.REPORT),
-        (".spec.replicas", ["keda|scale"], {"force": ["*"]}, Verdict.YIELD),
-        (".spec.replicas", ["kubectl|scale"], {}, Verdict.REPORT),
-        (".spec.caBundle", ["certgen"], {}, Verdict.YIELD),
-        (".spec.caBundle", ["kubectl-edit"], {}, Verdict.REPORT),
+        (".a", ["estate:team-b/other"], {"force": ["*"], "yield": ["*"]}, Resolution.REPORT),
+        (".a", ["estate:team-b/gone"], {"force": ["estate:*"]}, Resolution.FORCE),
+        (".a", ["tool", "kubectl"], {"force": ["*"], "yield": ["tool"]}, Resolution.YIELD),
+        (".a", ["tool", "kubectl"], {"force": ["kubectl*"]}, Resolution.REPORT),
+        (".spec.replicas", ["keda|scale"], {"force": ["*"]}, Resolution.YIELD),
+        (".spec.replicas", ["kubectl|scale"], {}, Resolution.REPORT),
+        (".spec.caBundle", ["certgen"], {}, Resolution.YIELD),
+        (".spec.caBundle", ["kubectl-edit"], {}, Resolution.REPORT),
     ],
 )
 def test_the_first_row_that_matches_decides_a_contested_field(field, holders, spec, verdict):

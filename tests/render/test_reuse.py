@@ -1,7 +1,7 @@
 import pytest
 
 from estate.render import documents
-from estate.render.cache import Cache
+from estate.render.cache import RenderCache
 
 
 @pytest.fixture
@@ -54,7 +54,7 @@ def test_the_key_outlasts_a_restart_and_cannot_confirm_a_guessed_secret(bench, c
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
-    cache = Cache(10)
+    cache = RenderCache(10)
     cache.put("a", 1, 4)
     cache.put("b", 2, 4)
     cache.get("a")

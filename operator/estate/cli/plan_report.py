@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from estate.cli.options import ERROR, NO
-from estate.controller.preview import Preview
+from estate.engine.preview import Preview
 from estate.model.fields import MISSING
 from estate.model.identity import EstateRef, Identity
 from estate.model.schema import Model
 from estate.model.status import Finding, ObjectRef
-from estate.plan.approval import Change
+from estate.plan.approval import ProposedChange
 from estate.plan.desired import Declared
 from estate.plan.difference import Difference, differences
 from estate.plan.leaving import is_leaving
@@ -115,7 +115,7 @@ def _ref(identity: Identity, api_version: str) -> ObjectRef:
     return ObjectRef.model_validate(identity.reference(api_version))
 
 
-def _write(preview: Preview, change: Change, declared: Declared, wary: bool) -> Entry:
+def _write(preview: Preview, change: ProposedChange, declared: Declared, wary: bool) -> Entry:
     result = preview.results.get(change.identity)
     found: Iterable[Difference] = result.differences if result else ()
     if change.action is Action.CREATE:

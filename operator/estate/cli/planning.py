@@ -11,9 +11,9 @@ from estate.cli.session import Session
 from estate.cli.terminal import progress
 from estate.cluster.api import Api, account_user
 from estate.cluster.errors import ApiError
-from estate.controller.actor import Stale
-from estate.controller.inputs import AccountInputs
-from estate.controller.preview import preview
+from estate.engine.actor import Stale
+from estate.engine.inputs import AccountInputs
+from estate.engine.preview import preview
 from estate.model.estate import Estate
 from estate.model.problem import Problem
 from estate.model.resource import ESTATES, SERVICE_ACCOUNTS

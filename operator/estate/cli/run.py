@@ -85,8 +85,8 @@ def run(
     import uvloop
 
     from estate.cluster.credentials import Credentials, CredentialsError
-    from estate.controller import process
-    from estate.controller.settings import OPERATOR_NAMESPACE, Settings
+    from estate.manager import process
+    from estate.manager.settings import OPERATOR_NAMESPACE, Settings
     from estate.sources.addresses import AllowRule
     from estate.telemetry import logs
 

@@ -88,16 +88,16 @@ def _is_held_orphan(estate: Estate, live: Observed) -> bool:
 async def _release_now(session: Session, estate: Estate, spec: Spec, live: Observed) -> None:
     """The operator's own release, with the user's rights."""
     from estate.cluster.members import Members
-    from estate.controller.actor import Stale
-    from estate.controller.depart import depart
-    from estate.controller.duck_types import DuckTypes
-    from estate.controller.registry import Registry
-    from estate.controller.settings import OPERATOR_NAMESPACE
-    from estate.controller.world import World
+    from estate.controllers.ducktype import DuckTypes
+    from estate.controllers.estate.services import Services
+    from estate.controllers.estate.state import Registry
+    from estate.engine.actor import Stale
+    from estate.engine.prune.actions import depart
+    from estate.manager.settings import OPERATOR_NAMESPACE
 
     api, discovery = session.api, session.discovery
     ducks = DuckTypes(api, discovery, lambda: None, manage=False)
-    world = World(api, discovery, Members(api), Registry(api), ducks, OPERATOR_NAMESPACE)
+    world = Services(api, discovery, Members(api), Registry(api), ducks, OPERATOR_NAMESPACE)
     actor = replace(world.actor(estate.ref, spec), account=api)
     try:
         await depart(actor, Departure(Orphan(live, 0), Action.RELEASE, None))

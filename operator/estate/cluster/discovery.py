@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from estate.cluster.api import Api
 from estate.cluster.errors import ApiError
-from estate.cluster.shared_look import SharedLook
+from estate.cluster.shared_read import SharedRead
 from estate.model.catalog import Catalog
 
 _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList"
@@ -14,13 +14,13 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 class Discovery:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._shared_look = SharedLook(self._look)
+        self._shared_read = SharedRead(self._look)
         self.catalog = Catalog()  # replaced, never changed, and only when it differs
         self.version = ""
         self.listeners: list[Callable[[Catalog], None]] = []
 
     async def refresh(self) -> Catalog:
-        await self._shared_look()
+        await self._shared_read()
         return self.catalog
 
     async def _look(self) -> None:

@@ -1,4 +1,4 @@
-"""List, then watch, for ever: the one loop behind every cache and tripwire."""
+"""List, then watch, for ever: the one loop behind every cache and trigger."""
 
 import asyncio
 import random

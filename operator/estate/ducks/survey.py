@@ -19,7 +19,7 @@ from estate.model.json import Json, dig, digest
 from estate.model.resource import CRDS, Resource
 from estate.shapes.builtin import conditions_of
 from estate.shapes.conformance import Offer
-from estate.shapes.membership import Claim, Membership, Terms, Verdict
+from estate.shapes.membership import Claim, Conformance, Membership, Terms
 
 _Question = tuple[str, Claim]  # the duck type's name, and a claim to it
 
@@ -44,7 +44,7 @@ class Surveyor:
     def __init__(self, api: Api, discovery: Discovery) -> None:
         self._api = api
         self._discovery = discovery
-        self._known: dict[str, dict[_Question, Verdict]] = {}
+        self._known: dict[str, dict[_Question, Conformance]] = {}
 
     async def survey(self, specs: Mapping[str, DuckTypeSpec]) -> dict[str, Membership]:
         """By the names given. Raises ApiError when CRDs or discovery cannot be read."""
@@ -58,7 +58,7 @@ class Surveyor:
                 if selected_by := [name for name, each in terms.items() if each.selects(crd)]:
                     crds[crd["metadata"]["name"]].selected_by = selected_by
 
-        verdicts: dict[_Question, Verdict] = {}
+        verdicts: dict[_Question, Conformance] = {}
         documents: defaultdict[str, _Source] = defaultdict(_Source)
         for name, each in terms.items():
             for claim in each.named_claims():
@@ -93,7 +93,7 @@ class Surveyor:
 
     async def _judge_crd(
         self, name: str, source: _Source, terms: Mapping[str, Terms], catalog: Catalog
-    ) -> dict[_Question, Verdict]:
+    ) -> dict[_Question, Conformance]:
         verdicts = {}
         for crd in await self._api.list(CRDS, named(name)):
             offers, conditions = Offer.of_crd(crd), conditions_of(crd)
@@ -104,22 +104,22 @@ class Surveyor:
                 offer = offers.get(claim.api_version.partition("/")[2])
                 if not established:
                     if refusal and refusal.status == "False":
-                        verdicts[duck, claim] = Verdict(unmet=(f"its CRD is not established: {refusal.message}",))
+                        verdicts[duck, claim] = Conformance(unmet=(f"its CRD is not established: {refusal.message}",))
                 elif offer is None:
-                    verdicts[duck, claim] = Verdict(unmet=tuple(terms[duck].unmet(claim, None)))
+                    verdicts[duck, claim] = Conformance(unmet=tuple(terms[duck].unmet(claim, None)))
                 elif (resource := catalog.find(claim.api_version, claim.kind)) is None:
-                    verdicts[duck, claim] = Verdict(unmet=("discovery does not list it yet",), unknown=True)
+                    verdicts[duck, claim] = Conformance(unmet=("discovery does not list it yet",), unknown=True)
                 else:
                     verdicts[duck, claim] = _judge(terms[duck], claim, resource, offer)
         return verdicts
 
     async def _judge_document(
         self, path: str, source: _Source, terms: Mapping[str, Terms], catalog: Catalog
-    ) -> dict[_Question, Verdict]:
+    ) -> dict[_Question, Conformance]:
         try:
             definitions = dig(await self._api.read(f"/openapi/v3/{path}"), "components", "schemas") or {}
         except ApiError as error:
-            failure = Verdict(unmet=(f"/openapi/v3/{path} cannot be read: {error.message}",), unknown=True)
+            failure = Conformance(unmet=(f"/openapi/v3/{path} cannot be read: {error.message}",), unknown=True)
             return dict.fromkeys(source.questions, failure)
         verdicts = {}
         for duck, claim in source.questions:
@@ -129,11 +129,11 @@ class Surveyor:
         return verdicts
 
 
-def _judge(terms: Terms, claim: Claim, resource: Resource, offer: Offer) -> Verdict:
+def _judge(terms: Terms, claim: Claim, resource: Resource, offer: Offer) -> Conformance:
     unmet = terms.unmet(claim, offer)
     if resource.verbs and "list" not in resource.verbs:
         unmet.append("its objects cannot be listed")
-    return Verdict(resource, tuple(unmet))
+    return Conformance(resource, tuple(unmet))
 
 
 def _schema_of(resource: Resource, definitions: Mapping[str, Json]) -> Json:
@@ -143,7 +143,7 @@ def _schema_of(resource: Resource, definitions: Mapping[str, Json]) -> Json:
     )
 
 
-def _unserved(claim: Claim, catalog: Catalog) -> Verdict:
+def _unserved(claim: Claim, catalog: Catalog) -> Conformance:
     if group_of(claim.api_version) in catalog.stale:
-        return Verdict(unmet=("the server of its API group does not answer",), unknown=True)
-    return Verdict(unmet=(f"the cluster does not serve {claim.kind} in {claim.api_version}",))
+        return Conformance(unmet=("the server of its API group does not answer",), unknown=True)
+    return Conformance(unmet=(f"the cluster does not serve {claim.kind} in {claim.api_version}",))

@@ -16,7 +16,7 @@ HELM_RELEASE_NAME = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 
 
-class Entry(NamedTuple):
+class ManagerEntry(NamedTuple):
     """One of `managedFields`."""
 
     manager: str
@@ -49,7 +49,7 @@ class Observed:
     deleted_at: float | None
     finalizers: tuple[str, ...]
     owners: tuple[Owner, ...]
-    entries: tuple[Entry, ...]
+    entries: tuple[ManagerEntry, ...]
     estates: Mapping[EstateRef, Role | None]  # those that applied it, existing or not; None where the label is lost
     names_itself: bool
     prune_disabled: bool
@@ -95,7 +95,7 @@ class Observed:
         """The proof of membership: the Estate's label, its Apply entry, and an annotation that names this object."""
         return self.estates.get(estate) if self.names_itself else None
 
-    def entry(self, manager: str) -> Entry | None:
+    def entry(self, manager: str) -> ManagerEntry | None:
         return next((entry for entry in self.entries if entry.manager == manager and entry.is_apply), None)
 
     def provenance(self, estate: EstateRef) -> str | None:
@@ -137,9 +137,9 @@ def _is_kept(metadata: Json) -> bool:
     return any(disabled) or "prune=false" in argo or "delete=false" in argo
 
 
-def _entry(raw: Json) -> Entry:
+def _entry(raw: Json) -> ManagerEntry:
     fields = raw.get("fieldsV1") or {}
-    return Entry(
+    return ManagerEntry(
         intern(raw.get("manager", "")),
         intern(raw.get("operation", "")),
         intern(raw.get("subresource", "")),
@@ -159,7 +159,7 @@ def _owner(reference: Json, managed_fields: list[Json]) -> Owner:
     return Owner(reference["kind"], reference["name"], bool(reference.get("controller")), appliers)
 
 
-def _estates(labels: Json, entries: tuple[Entry, ...]) -> dict[EstateRef, Role | None]:
+def _estates(labels: Json, entries: tuple[ManagerEntry, ...]) -> dict[EstateRef, Role | None]:
     appliers = {entry.manager for entry in entries if entry.is_apply}
     estates: dict[EstateRef, Role | None] = dict.fromkeys(filter(None, map(marker.estate_of_manager, appliers)))
     for key, value in labels.items():

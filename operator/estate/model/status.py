@@ -93,14 +93,14 @@ class Unswept(Model):
     """Why it could not be listed."""
 
 
-class Address(Model):
+class MemberAddress(Model):
     object: ObjectRef
     """The member."""
     url: str
     """Its status.address.url."""
 
 
-class Change(Model):
+class PlannedChange(Model):
     object: ObjectRef
     """The object."""
     action: str
@@ -116,7 +116,7 @@ class PendingPlan(Model):
     """Set the annotation estate.dev/approve to this, to let the plan run."""
     total: int
     """How many changes the digest covers."""
-    changes: list[Change]
+    changes: list[PlannedChange]
     """The changes, deletes first."""
 
 
@@ -166,7 +166,7 @@ class Status(Model):
     """Things to know that stop nothing."""
     unswept: list[Unswept] = []
     """Kinds in scope that could not be listed, and so may hide orphans."""
-    addresses: list[Address] = []
+    addresses: list[MemberAddress] = []
     """The addresses that members publish."""
     plan: PendingPlan | None = None
     """What awaits approval."""

@@ -13,7 +13,7 @@ _LEAVING = (Action.DELETE, Action.WITHDRAW, Action.RELEASE)
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class ProposedChange:
     identity: Identity
     api_version: str
     action: Action
@@ -26,18 +26,18 @@ class Change:
 @dataclass(frozen=True, slots=True)
 class Proposal:
     digest: str
-    changes: tuple[Change, ...]
+    changes: tuple[ProposedChange, ...]
 
     def grants(self) -> dict[str, Action]:
         return {change.uid: change.action for change in self.changes if change.action in _LEAVING}
 
 
-def change_of(departure: Departure, takes: tuple[str, ...] = ()) -> Change:
+def change_of(departure: Departure, takes: tuple[str, ...] = ()) -> ProposedChange:
     live = departure.orphan.live
-    return Change(live.identity, live.api_version, departure.verb, live.uid, takes=takes)
+    return ProposedChange(live.identity, live.api_version, departure.verb, live.uid, takes=takes)
 
 
-def propose(estate_uid: str, revision: str, spent: str | None, changes: Iterable[Change]) -> Proposal | None:
+def propose(estate_uid: str, revision: str, spent: str | None, changes: Iterable[ProposedChange]) -> Proposal | None:
     """`spent` is the digest that last ran. It goes into the next, so that an old annotation never matches again."""
     ordered = sorted(changes, key=lambda c: (c.action is not Action.DELETE, c.action not in _LEAVING, c.identity))
     covered = [[*c.identity, c.action, c.uid, hashlib.sha256(c.payload).hexdigest(), c.fields] for c in ordered]

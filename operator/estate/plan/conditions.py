@@ -17,25 +17,25 @@ WELL = {"Ready": "True", "Conflicted": "False", "Pruned": "True", "Healthy": "Tr
 _AT_A_STANDSTILL = (Reason.CONFLICT, Reason.DRIFTED, Reason.AWAITING_APPROVAL, Reason.SUSPENDED)
 
 
-class Verdict(NamedTuple):
+class ConditionValue(NamedTuple):
     type: str
     status: Literal["True", "False", "Unknown"]
     reason: str
     message: str
 
 
-def verdicts(estate: EstateRef, report: Report, wait: bool) -> Iterator[Verdict]:
+def verdicts(estate: EstateRef, report: Report, wait: bool) -> Iterator[ConditionValue]:
     found = report.findings
     problem = report.problem or (_obstacle(found, wait) if found else None)
     if problem:
         undecided = problem.reason in (Reason.RECONCILING, Reason.SUSPENDED)
-        yield Verdict("Ready", "Unknown" if undecided else "False", problem.reason.value, problem.message)
+        yield ConditionValue("Ready", "Unknown" if undecided else "False", problem.reason.value, problem.message)
         if problem.reason not in _AT_A_STANDSTILL:
-            yield Verdict(
+            yield ConditionValue(
                 "Stalled" if problem.permanent else "Reconciling", "True", problem.reason.value, problem.message
             )
     elif found:
-        yield Verdict(
+        yield ConditionValue(
             "Ready",
             "True",
             "Applied",
@@ -86,10 +86,10 @@ def _obstacle(found: Findings, wait: bool) -> Problem | None:
     return None
 
 
-def _conflicted(found: Findings) -> Verdict:
+def _conflicted(found: Findings) -> ConditionValue:
     contested = [identity for identity, outcome in found.outcomes.items() if outcome.conflicts]
     if not contested:
-        return Verdict("Conflicted", "False", "NoConflict", "No field is contested.")
+        return ConditionValue("Conflicted", "False", "NoConflict", "No field is contested.")
     identity = min(contested)
     first = found.outcomes[identity].conflicts[0]
     who = f"the Estate {first.estate}" if first.estate else first.holder.manager
@@ -98,36 +98,38 @@ def _conflicted(found: Findings) -> Verdict:
     if not first.estate:
         advice = "Declare the same value, or add that manager to spec.conflicts.force or spec.conflicts.yield."
     total = sum(len(found.outcomes[identity].conflicts) for identity in contested)
-    return Verdict(
+    return ConditionValue(
         "Conflicted", "True", "FieldConflict", f"{identity}: {who} holds {what}. {advice}{_more(total, 'conflicts')}"
     )
 
 
-def _pruned(estate: EstateRef, found: Findings, report: Report) -> Verdict:
+def _pruned(estate: EstateRef, found: Findings, report: Report) -> ConditionValue:
     if held := found.all_held():
         reason, _ = min(Counter(note.reason for note in held).items(), key=lambda pair: (-pair[1], pair[0]))
         first = min(note for note in held if note.reason == reason)
         message = f"{first.identity}: {first.message}.{_more(len(held), 'held')}"
         if report.proposal and reason in NEEDS_APPROVAL:
             message += f" To approve: {approval_command(estate, report.proposal.digest)}"
-        return Verdict("Pruned", "False", reason, message)
+        return ConditionValue("Pruned", "False", reason, message)
     if found.stuck:
-        return Verdict("Pruned", "False", "PruneFailed", min(found.stuck).message + _more(len(found.stuck), "failed"))
+        return ConditionValue(
+            "Pruned", "False", "PruneFailed", min(found.stuck).message + _more(len(found.stuck), "failed")
+        )
     if found.unswept:
         kind = found.unswept[0]
         advice = "Mend that API, or add the kind to spec.scope.excludeKinds."
         message = f"{kind.kind} may hide orphans: {kind.message}. {advice}{_more(len(found.unswept), 'unswept')}"
-        return Verdict("Pruned", "False", "SweepIncomplete", message)
-    return Verdict("Pruned", "True", "NoOrphans", "Every member is declared.")
+        return ConditionValue("Pruned", "False", "SweepIncomplete", message)
+    return ConditionValue("Pruned", "True", "NoOrphans", "Every member is declared.")
 
 
-def _healthy(found: Findings) -> Verdict:
+def _healthy(found: Findings) -> ConditionValue:
     if not found.unhealthy and (absent := found.notes(Standing.FAILED)):
-        return Verdict("Healthy", "Unknown", "NotApplied", f"{min(absent).identity} is not applied.")
+        return ConditionValue("Healthy", "Unknown", "NotApplied", f"{min(absent).identity} is not applied.")
     if not found.unhealthy:
-        return Verdict("Healthy", "True", State.CURRENT.value, "Every member is Current.")
+        return ConditionValue("Healthy", "True", State.CURRENT.value, "Every member is Current.")
     first = min(found.unhealthy, key=lambda note: (note.reason != State.FAILED, note))
-    return Verdict(
+    return ConditionValue(
         "Healthy",
         "False",
         first.reason,

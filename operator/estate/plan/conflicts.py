@@ -23,7 +23,7 @@ _CAUSE = re.compile(r'conflict with "(.*?)"(?: with subresource "(.*?)")?( using
 Claims = dict[Path, set[Holder]]
 
 
-class Verdict(Enum):
+class Resolution(Enum):
     REPORT = auto()
     YIELD = auto()
     FORCE = auto()
@@ -34,17 +34,17 @@ class Rules:
     spec: Conflicts
     estates: Mapping[str, EstateRef]  # the other Estates that exist, by field manager
 
-    def verdict(self, field: str, holders: Collection[Holder]) -> Verdict:
+    def verdict(self, field: str, holders: Collection[Holder]) -> Resolution:
         """First match wins."""
         if any(holder.manager in self.estates for holder in holders):
-            return Verdict.REPORT
+            return Resolution.REPORT
         if any(_matches(holder, self.spec.yield_) or _is_expected(field, holder) for holder in holders):
-            return Verdict.YIELD
+            return Resolution.YIELD
         if all(_matches(holder, self.spec.force) for holder in holders):
-            return Verdict.FORCE
-        return Verdict.REPORT
+            return Resolution.FORCE
+        return Resolution.REPORT
 
-    def disputes(self, claims: Mapping[str, set[Holder]], verdict: Verdict) -> tuple[Dispute, ...]:
+    def disputes(self, claims: Mapping[str, set[Holder]], verdict: Resolution) -> tuple[Dispute, ...]:
         by_holder = defaultdict(list)
         for field, holders in sorted(claims.items()):
             if self.verdict(field, holders) is verdict:

@@ -18,7 +18,7 @@ from estate.model.status import Finding, ObjectRef
 from estate.plan.desired import prepare
 from estate.plan.for_each_output import output_for
 from estate.plan.masking import one_line
-from estate.plan.provenance import Past, Provenance, Source, Verb
+from estate.plan.provenance import OutputSource, Past, Provenance, Verb
 from estate.plan.scope import Bounds
 from estate.shapes.changes import Disagreement, merge
 
@@ -69,7 +69,7 @@ def is_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
 @dataclass(frozen=True, slots=True)
 class _Output:
     entry: int
-    source: Source
+    source: OutputSource
     target_version: str
     body: Json
 
@@ -152,7 +152,7 @@ class Expander:
                         "Restore the kind, or make the object stop matching"
                     )
                     continue
-                source = Source(entry.duck, verb, identity, each.resource.plural)
+                source = OutputSource(entry.duck, verb, identity, each.resource.plural)
                 output = _Output(each.entry, source, target["apiVersion"], {})
                 try:
                     body = output_for(entry, target, self._estate, self._bounds, self._catalog)
@@ -261,7 +261,7 @@ class Expander:
         reasons = map(self._why_stuck, sources) if sources else (gap.message for gap in self._gaps)
         return next((one_line(reason) for reason in reasons if reason), None)
 
-    def _why_stuck(self, source: Source) -> str | None:
+    def _why_stuck(self, source: OutputSource) -> str | None:
         # Output of a duck type that the spec no longer names may be that of an entry whose `duck` was edited.
         renamed = all((entry.duck, Verb.of(entry)) != (source.duck, source.verb) for entry in self._entries)
         for gap in self._gaps:

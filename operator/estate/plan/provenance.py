@@ -25,7 +25,7 @@ class Verb(StrEnum):
         return cls.CREATE if entry.contribute is None else cls.CONTRIBUTE
 
 
-class Source(NamedTuple):
+class OutputSource(NamedTuple):
     """It names no entry of `forEach`: entries are edited and reordered while their output stays."""
 
     duck: str
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Provenance:
-    sources: tuple[Source, ...]
+    sources: tuple[OutputSource, ...]
     # Only on an object that the Estate also declares. That one goes on being applied while its target fails.
     contribution: Json | None = None
 
@@ -46,7 +46,9 @@ class Provenance:
         try:
             record = orjson.loads(text)
             sources = tuple(
-                Source(str(each["duck"]), Verb(each["verb"]), Identity(*each["target"].split("/")), str(each["plural"]))
+                OutputSource(
+                    str(each["duck"]), Verb(each["verb"]), Identity(*each["target"].split("/")), str(each["plural"])
+                )
                 for each in record["for"]
             )
         except (ValueError, TypeError, KeyError, AttributeError):
@@ -79,5 +81,5 @@ class Past:
                 owned.add(member.identity)
         return cls(output, frozenset(owned))
 
-    def sources(self, identity: Identity) -> tuple[Source, ...]:
+    def sources(self, identity: Identity) -> tuple[OutputSource, ...]:
         return self.output[identity].sources if identity in self.output else ()

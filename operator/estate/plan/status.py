@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from estate.model.identity import EstateRef
 from estate.model.json import Json
 from estate.model.marker import manager_name
-from estate.model.status import Address, Change, Condition, Contest, Finding, PendingPlan, Status, Summary
+from estate.model.status import Condition, Contest, Finding, MemberAddress, PendingPlan, PlannedChange, Status, Summary
 from estate.plan.approval import Proposal
 from estate.plan.conditions import short, verdicts
 from estate.plan.masking import one_line
@@ -100,7 +100,7 @@ def _findings(old: Status, found: Findings, rejected: Sequence[Note], now: str) 
         "unhealthy": _capped(found.unhealthy),
         "warnings": list(found.warnings[:MOST_ENTRIES]),
         "unswept": list(found.unswept[:MOST_ENTRIES]),
-        "addresses": [Address(object=f.object, url=f.message) for f in _capped(found.addresses) if f.object],
+        "addresses": [MemberAddress(object=f.object, url=f.message) for f in _capped(found.addresses) if f.object],
     }
 
 
@@ -137,7 +137,7 @@ def _contests(
 
 def _pending(proposal: Proposal) -> PendingPlan:
     changes = [
-        Change.model_validate(
+        PlannedChange.model_validate(
             {
                 "object": change.identity.reference(change.api_version),
                 "action": change.action.value,

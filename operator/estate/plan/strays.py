@@ -16,13 +16,13 @@ _HELM_RECORD = "sh.helm.release.v1."
 
 
 @dataclass(frozen=True, slots=True)
-class Surroundings:
+class Exemptions:
     estates: Collection[EstateRef]
     wanted: Collection[Identity]  # what an Estate declares, reads or acts as, and the RBAC that grants its account
     releases: Collection[tuple[str, str]]  # live Helm releases
 
 
-def is_stray(live: Observed, around: Surroundings) -> bool:
+def is_stray(live: Observed, around: Exemptions) -> bool:
     return not (
         live.identity in around.wanted
         or any(estate in around.estates for estate in live.estates)

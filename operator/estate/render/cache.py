@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 V = TypeVar("V")
 
 
-class Cache(Generic[V]):
+class RenderCache(Generic[V]):
     """Drops what was used longest ago once the weights pass the capacity."""
 
     def __init__(self, capacity: int) -> None:

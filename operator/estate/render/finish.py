@@ -11,7 +11,7 @@ from estate.render import limits, objects
 from estate.render.errors import Flaw, invalid
 from estate.render.limits import Budget
 from estate.render.reader import compact
-from estate.render.settings import Settings
+from estate.render.settings import RenderSettings
 
 _REFERENCE = re.compile(r"\$(?P<escape>\$?)\{(?P<name>[-\w.]+)(?::[-=](?P<default>[^{}]*))?\}", re.ASCII)
 _CIPHERTEXT = re.compile(rb'(?<!\\)"ENC\[AES256_GCM,data:')
@@ -19,7 +19,7 @@ _AS_TYPED = b'"kustomize.toolkit.fluxcd.io/substitute":"disabled"'
 _KEEP = "helm.sh/resource-policy"
 
 
-def finish(manifests: Iterable[Manifest], settings: Settings, budget: Budget) -> tuple[Manifest, ...]:
+def finish(manifests: Iterable[Manifest], settings: RenderSettings, budget: Budget) -> tuple[Manifest, ...]:
     variables, secret_names = settings.variables()
     finished = []
     for manifest in manifests:

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from estate.render.errors import printable
-from estate.sources.layout import Extent, Gap, Layout, Link
+from estate.sources.layout import Extent, Layout, Link, Unreadable
 from estate.sources.limits import Limits
 from estate.sources.problems import unavailable
 
@@ -39,7 +39,7 @@ class FolderTree:
 
     def read(self, path: str) -> bytes:
         entry = self._entries[path]
-        if isinstance(entry, Gap):
+        if isinstance(entry, Unreadable):
             raise entry.problem()
         try:
             return self._files[entry.offset].read_bytes()

@@ -15,7 +15,7 @@ from estate.render.job import Job, Product
 from estate.render.packages import repack
 from estate.render.programs import Command
 from estate.render.reader import compact
-from estate.render.settings import Settings
+from estate.render.settings import RenderSettings
 from estate.render.supply import Supply
 from estate.sources.problems import unavailable
 
@@ -36,7 +36,7 @@ class Helm:
     notices: tuple[Notice, ...]
 
     @classmethod
-    def gather(cls, supply: Supply, root: str, settings: Settings) -> "Helm":
+    def gather(cls, supply: Supply, root: str, settings: RenderSettings) -> "Helm":
         if len(settings.release) > _RELEASE_LENGTH:
             message = f"Helm allows a release name of {_RELEASE_LENGTH} characters. Set a shorter spec.release.name."
             raise Problem(Reason.INVALID_SPEC, message, permanent=True)

@@ -11,12 +11,12 @@ from estate.model.catalog import Catalog
 from estate.model.content import Manifest, Notice, Volatile
 from estate.model.identity import EstateRef
 from estate.render import limits, programs
-from estate.render.cache import Cache
+from estate.render.cache import RenderCache
 from estate.render.limits import Budget
 from estate.render.programs import Command
 from estate.render.reader import Reader
-from estate.render.settings import Settings
-from estate.sources.process import Outcome
+from estate.render.settings import RenderSettings
+from estate.sources.process import ProcessResult
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Workshop:
 
     def __init__(self) -> None:
         self.reader = Reader()
-        self.plaintexts: Cache[bytes] = Cache(4 * limits.MIB)
+        self.plaintexts: RenderCache[bytes] = RenderCache(4 * limits.MIB)
         self.threads = ThreadPoolExecutor(_AT_ONCE, thread_name_prefix="render")
         self.program_slots = asyncio.Semaphore(_AT_ONCE)
 
@@ -46,7 +46,7 @@ class Workshop:
 class Job:
     workshop: Workshop
     target: Target
-    settings: Settings
+    settings: RenderSettings
     budget: Budget = field(default_factory=Budget)
 
     async def work(self, function: Callable[[], T]) -> T:
@@ -59,7 +59,7 @@ class Job:
 
         return await asyncio.get_running_loop().run_in_executor(self.workshop.threads, start)
 
-    async def run(self, command: Command) -> Outcome:
+    async def run(self, command: Command) -> ProcessResult:
         queued = time.monotonic()
         async with self.workshop.program_slots:
             self.budget.refund(time.monotonic() - queued)

@@ -12,7 +12,7 @@ from estate.render import limits
 from estate.render.errors import invalid
 from estate.sources import process
 from estate.sources.problems import TooLarge, unavailable
-from estate.sources.process import Outcome
+from estate.sources.process import ProcessResult
 
 _CONFINE = str(Path(__file__).with_name("confine.py"))
 _OUT_OF_MEMORY = (
@@ -32,7 +32,7 @@ class Command:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
 
-async def run(command: Command, seconds: float) -> Outcome:
+async def run(command: Command, seconds: float) -> ProcessResult:
     executable = shutil.which(command.program)
     if executable is None:
         raise unavailable(f"{command.place} needs the program {command.program}. Put it on the operator's PATH.")
@@ -69,7 +69,7 @@ async def _remove(folder: Path, writing: asyncio.Task[None]) -> None:
     await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
 
-async def _execute(executable: str, command: Command, folder: Path) -> Outcome:
+async def _execute(executable: str, command: Command, folder: Path) -> ProcessResult:
     home = str(folder / "home")
     go = {"GOMAXPROCS": "2", "GOMEMLIMIT": str(limits.PROGRAM_MEMORY // 2), "GOTRACEBACK": "none"}
     confined = [sys.executable, "-I", "-S", _CONFINE, str(limits.PROGRAM_MEMORY), executable, *command.arguments]
@@ -87,4 +87,4 @@ async def _execute(executable: str, command: Command, folder: Path) -> Outcome:
         raise invalid(command.place, f"{command.program} passed the limit of {limit}. Look for a runaway loop.")
     if code < 0:
         raise unavailable(f"{command.program} was ended by signal {-code}. Check the operator's memory limit.")
-    return Outcome(code, outcome.stdout, stderr.replace(f"{folder}/work/", ""))
+    return ProcessResult(code, outcome.stdout, stderr.replace(f"{folder}/work/", ""))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from estate.model.content import Manifest
 from estate.model.json import Json, encode
 from estate.render import documents, limits
-from estate.render.cache import Cache
+from estate.render.cache import RenderCache
 from estate.render.errors import Flaw, invalid, printable
 from estate.render.limits import Budget
 from estate.render.objects import is_meant_as_manifest, objects_in
@@ -23,7 +23,7 @@ class _Entry(NamedTuple):
 
 class Reader:
     def __init__(self) -> None:
-        self._cache: Cache[tuple[_Entry, ...]] = Cache(_CACHE_BYTES)
+        self._cache: RenderCache[tuple[_Entry, ...]] = RenderCache(_CACHE_BYTES)
 
     def read(self, path: str, data: bytes, budget: Budget, strict: bool = True) -> list[Manifest] | None:
         """None for a file that plainly holds something else, unless `strict` makes that an error."""

@@ -13,7 +13,7 @@ from estate.model.content import Notice, Rendering, Snapshot
 from estate.model.json import digest
 from estate.model.spec import Spec
 from estate.render import limits, remotes
-from estate.render.cache import Cache
+from estate.render.cache import RenderCache
 from estate.render.capabilities import CapabilityUse
 from estate.render.errors import invalid, printable
 from estate.render.finish import finish
@@ -23,7 +23,7 @@ from estate.render.kustomization import FILE_NAMES
 from estate.render.kustomize import Kustomize
 from estate.render.plain import Plain
 from estate.render.remotes import Remote
-from estate.render.settings import Settings, read_settings
+from estate.render.settings import RenderSettings, read_settings
 from estate.render.supply import Supply, Unfetched, resolve
 from estate.sources.fetcher import Access, Fetcher
 from estate.sources.problems import unavailable
@@ -53,7 +53,7 @@ class Renderer:
     def __init__(self, fetcher: Fetcher) -> None:
         self._fetcher = fetcher
         self._workshop = Workshop()
-        self._gathered: Cache[_Gathered] = Cache(8 * limits.MIB)
+        self._gathered: RenderCache[_Gathered] = RenderCache(8 * limits.MIB)
 
     async def __aenter__(self) -> Self:
         return self
@@ -124,7 +124,7 @@ def _read(job: Job, snapshot: Snapshot, fetched: dict[Remote, Snapshot]) -> tupl
     return _choose(supply, job.settings), supply.digest
 
 
-def _choose(supply: Supply, settings: Settings) -> Recipe:
+def _choose(supply: Supply, settings: RenderSettings) -> Recipe:
     source, shelf = settings.spec.source, supply.source
     path = resolve("", source.path.strip().lstrip("/"))
     if path is None:

@@ -23,7 +23,7 @@ _AGE_KEY = re.compile(r"AGE-SECRET-KEY-[-A-Z0-9]+")  # not AGE-PLUGIN-, for whic
 
 
 @dataclass(frozen=True, repr=False)
-class Entry:
+class DataKey:
     """One key of a ConfigMap or Secret."""
 
     place: str
@@ -33,12 +33,12 @@ class Entry:
 
 
 @dataclass(frozen=True, repr=False)
-class Settings:
+class RenderSettings:
     spec: Spec
     release: str
     namespace: str
-    value_files: tuple[Entry, ...] = ()
-    variable_entries: tuple[Entry, ...] = ()
+    value_files: tuple[DataKey, ...] = ()
+    variable_entries: tuple[DataKey, ...] = ()
     age_keys: str | None = None
     salts: tuple[str, ...] = ()
 
@@ -76,7 +76,7 @@ class Settings:
         return texts | self.spec.substitute, {name for name, entry in entries.items() if entry.secret}
 
 
-async def read_settings(spec: Spec, estate: EstateRef, inputs: Inputs) -> Settings:
+async def read_settings(spec: Spec, estate: EstateRef, inputs: Inputs) -> RenderSettings:
     value_files = [entry for ref in spec.values_from for entry in await _entries(ref, ref.key or "values.yaml", inputs)]
     variables = [entry for ref in spec.substitute_from for entry in await _entries(ref, ref.key, inputs)]
     secrets = sorted({ref.secret for ref in (*spec.values_from, *spec.substitute_from) if ref.secret})
@@ -87,10 +87,10 @@ async def read_settings(spec: Spec, estate: EstateRef, inputs: Inputs) -> Settin
         age_keys = _age_keys(name, await inputs.secret(name))
     namespace = spec.release.namespace or spec.scope.default_namespace or estate.namespace
     release = spec.release.name or estate.name
-    return Settings(spec, release, namespace, tuple(value_files), tuple(variables), age_keys, tuple(salts))
+    return RenderSettings(spec, release, namespace, tuple(value_files), tuple(variables), age_keys, tuple(salts))
 
 
-async def _entries(ref: DataRef, key: str | None, inputs: Inputs) -> list[Entry]:
+async def _entries(ref: DataRef, key: str | None, inputs: Inputs) -> list[DataKey]:
     if ref.secret:
         holder, data = f"Secret {ref.secret}", await inputs.secret(ref.secret)
     elif ref.config_map:
@@ -101,7 +101,8 @@ async def _entries(ref: DataRef, key: str | None, inputs: Inputs) -> list[Entry]
     if key and key not in data:
         raise unavailable(f"{holder} has no key {key}. Add it, or name another in `key`.")
     return [
-        Entry(f"{holder}, key {name}", name, data[name], bool(ref.secret)) for name in ([key] if key else sorted(data))
+        DataKey(f"{holder}, key {name}", name, data[name], bool(ref.secret))
+        for name in ([key] if key else sorted(data))
     ]
 
 

@@ -32,7 +32,7 @@ class Claim(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Verdict:
+class Conformance:
     resource: Resource | None = None
     unmet: tuple[str, ...] = ()
     unknown: bool = False  # the server could not say; `unmet` has why
@@ -40,7 +40,7 @@ class Verdict:
 
 @dataclass(frozen=True, slots=True)
 class Membership:
-    verdicts: Mapping[Claim, Verdict]
+    verdicts: Mapping[Claim, Conformance]
     faults: tuple[Fault, ...] = ()
 
     def resources(self) -> list[Resource]:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO, cast
 
-from estate.sources.layout import Entry, Gap, Link
+from estate.sources.layout import LayoutEntry, Link, Unreadable
 from estate.sources.limits import MIB, size
 from estate.sources.problems import TooLarge, printable, refused, unavailable
 from estate.sources.tree import CHUNK, Packer
@@ -113,19 +113,19 @@ def _untar(stream: _Metered, packer: Packer) -> None:
             raise ValueError("there is data after its end marker")
 
 
-def _tar_entry(archive: tarfile.TarFile, member: tarfile.TarInfo, packer: Packer) -> Entry | None:
+def _tar_entry(archive: tarfile.TarFile, member: tarfile.TarInfo, packer: Packer) -> LayoutEntry | None:
     if member.isdir():
         return None
     if member.issym():
         return _link(member.linkname, packer)
     if member.islnk():
         if packer.layout.get(member.linkname) is None:
-            return Gap(member.name, "is a hard link to a file that the archive does not have")
+            return Unreadable(member.name, "is a hard link to a file that the archive does not have")
         depth = len([part for part in member.name.split("/") if part not in ("", ".")]) - 1
         return _link("../" * depth + member.linkname, packer)
     if member.isreg() and (content := archive.extractfile(member)):
         return packer.store(member.name, content)
-    return Gap(member.name, "is not a regular file")
+    return Unreadable(member.name, "is not a regular file")
 
 
 def _link(target: str, packer: Packer) -> Link:
@@ -164,7 +164,7 @@ def _add_zip_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, packer: P
         raise refused(f"{printable(name)} in the zip is encrypted, or compressed with something other than deflate")
     with archive.open(member) as opened:
         content = cast(IO[bytes], _Metered(opened, packer.spend))
-        entry: Entry | None
+        entry: LayoutEntry | None
         if name.endswith("/"):
             entry = None
         elif stat.S_ISLNK(member.external_attr >> 16):

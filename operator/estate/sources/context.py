@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from estate.sources.addresses import AllowRule, is_address, refusal
 from estate.sources.cache import A, Cache
-from estate.sources.credentials import Credentials
+from estate.sources.credentials import SourceCredentials
 from estate.sources.limits import Limits
 from estate.sources.problems import refused, unavailable
 from estate.sources.tree import Packer
@@ -19,7 +19,7 @@ from estate.sources.workspace import Workspace
 @dataclass(frozen=True, slots=True)
 class Context:
     kind: str
-    credentials: Credentials
+    credentials: SourceCredentials
     trusted: bool
     not_before: float
     allowed: Sequence[AllowRule]

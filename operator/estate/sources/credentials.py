@@ -16,7 +16,7 @@ _DOCKER_HUB = ("docker.io", "index.docker.io", "registry-1.docker.io")
 
 
 @dataclass(frozen=True, slots=True, repr=False)
-class Credentials:
+class SourceCredentials:
     username: str = ""
     password: str = ""
     token: str = ""

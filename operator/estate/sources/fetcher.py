@@ -16,7 +16,7 @@ from estate.sources import helm, urls
 from estate.sources.addresses import AllowRule
 from estate.sources.cache import Cache
 from estate.sources.context import Context
-from estate.sources.credentials import Credentials
+from estate.sources.credentials import SourceCredentials
 from estate.sources.downloads import fetch_artifact, fetch_http
 from estate.sources.git.checkout import SCHEMES
 from estate.sources.git.source import fetch_git
@@ -112,7 +112,9 @@ class Fetcher:
 
     async def _context(self, kind: str, access: Access, secret: LocalRef | None, url: URL) -> Context:
         keys = (
-            Credentials.from_secret(secret.name, await access.inputs.secret(secret.name)) if secret else Credentials()
+            SourceCredentials.from_secret(secret.name, await access.inputs.secret(secret.name))
+            if secret
+            else SourceCredentials()
         )
         if url.scheme == "oci":
             keys = keys.for_registry((url.host_port_subcomponent or "").removesuffix(":443"))

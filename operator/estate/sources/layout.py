@@ -30,7 +30,7 @@ class Link:
 
 
 @dataclass(frozen=True, slots=True)
-class Gap:
+class Unreadable:
     path: str
     why: str
     folder: bool = False  # it may stand for one
@@ -41,10 +41,10 @@ class Gap:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Folder:
-    children: dict[str, "Entry | Folder"]
+    children: dict[str, "LayoutEntry | Folder"]
 
 
-Entry: TypeAlias = Extent | Link | Gap
+LayoutEntry: TypeAlias = Extent | Link | Unreadable
 _Trail: TypeAlias = tuple[Folder, ...]  # from the root down
 
 
@@ -61,7 +61,7 @@ class Layout:
         self._spare_names = limits.files
         self._spare_bytes = limits.unpacked
 
-    def add(self, path: str, entry: Entry | None) -> None:
+    def add(self, path: str, entry: LayoutEntry | None) -> None:
         """None is a folder. Of two files with one name the later wins, as with tar."""
         self._count()
         parts = self._split(path)
@@ -78,8 +78,8 @@ class Layout:
                 raise refused(f"the source has '{printable(path)}' both as a file and as a folder")
             folder.children[parts[-1]] = entry
 
-    def get(self, path: str) -> Entry | None:
-        node: Entry | Folder | None = self._root
+    def get(self, path: str) -> LayoutEntry | None:
+        node: LayoutEntry | Folder | None = self._root
         for part in path.split("/"):
             if part != ".":
                 node = node.children.get(part) if isinstance(node, Folder) else None
@@ -88,11 +88,11 @@ class Layout:
     def top_level(self) -> list[str]:
         return list(self._root.children)
 
-    def flatten(self) -> dict[str, Extent | Gap]:
-        files: dict[str, Extent | Gap] = {}
+    def flatten(self) -> dict[str, Extent | Unreadable]:
+        files: dict[str, Extent | Unreadable] = {}
         for path, entry in self._walk("", (self._root,), (self._root,), linked=False):
             files[path] = entry
-            if isinstance(entry, Gap) and entry.folder:
+            if isinstance(entry, Unreadable) and entry.folder:
                 files[f"{path}/{_INSIDE_A_GAP}"] = entry
         return files
 
@@ -109,7 +109,9 @@ class Layout:
             raise refused(f"the source has a path that leads out of it: {printable(path)}")
         return parts
 
-    def _walk(self, prefix: str, trail: _Trail, entered: _Trail, linked: bool) -> Iterator[tuple[str, Extent | Gap]]:
+    def _walk(
+        self, prefix: str, trail: _Trail, entered: _Trail, linked: bool
+    ) -> Iterator[tuple[str, Extent | Unreadable]]:
         """`trail` is where the folder really is, and `entered` is the way by which it was reached."""
         for name, node in trail[-1].children.items():
             path = prefix + name
@@ -126,9 +128,11 @@ class Layout:
                     if linked and min(self._spare_names, self._spare_bytes) < 0:
                         raise
                     why = f"is a link to {printable(node.target)}, which {error}; fix it, or narrow source.path"
-                    yield path, Gap(path, why, folder=not path.lower().endswith(_NEVER_FOLDERS))
+                    yield path, Unreadable(path, why, folder=not path.lower().endswith(_NEVER_FOLDERS))
 
-    def _expand(self, path: str, link: Link, trail: _Trail, entered: _Trail) -> Iterator[tuple[str, Extent | Gap]]:
+    def _expand(
+        self, path: str, link: Link, trail: _Trail, entered: _Trail
+    ) -> Iterator[tuple[str, Extent | Unreadable]]:
         trail, leaf = _follow(link, trail)
         if leaf is not None:
             self._charge(path, leaf, len(entered))
@@ -138,17 +142,17 @@ class Layout:
         else:
             yield from self._walk(f"{path}/", trail, (*entered, trail[-1]), linked=True)
 
-    def _charge(self, path: str, node: Entry | Folder, depth: int) -> None:
+    def _charge(self, path: str, node: LayoutEntry | Folder, depth: int) -> None:
         self._spare_names -= 1
         self._spare_bytes -= node.length if isinstance(node, Extent) else 0
         if min(self._spare_names, self._spare_bytes) < 0 or len(path) > self._limits.path or depth > _DEPTH:
             raise _Unfollowable("takes the source past its limits")
 
 
-def _follow(link: Link, trail: _Trail) -> tuple[_Trail, Extent | Gap | None]:
+def _follow(link: Link, trail: _Trail) -> tuple[_Trail, Extent | Unreadable | None]:
     """The folder in which the link ends, and the file in it, if it ends in one."""
     ahead: list[str] = []
-    node: Entry | Folder | None = link
+    node: LayoutEntry | Folder | None = link
     hops = 0
     while True:
         if isinstance(node, Link):
@@ -160,7 +164,7 @@ def _follow(link: Link, trail: _Trail) -> tuple[_Trail, Extent | Gap | None]:
             ahead += reversed(node.target.split("/"))
         elif isinstance(node, Folder):
             trail = (*trail, node)
-        elif isinstance(node, Gap) or (node and not ahead):
+        elif isinstance(node, Unreadable) or (node and not ahead):
             return trail, node
         else:
             raise _Unfollowable("does not exist")

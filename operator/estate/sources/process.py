@@ -16,7 +16,7 @@ _ERRORS_KEPT = 1 << 16
 
 
 @dataclass(frozen=True, slots=True)
-class Outcome:
+class ProcessResult:
     code: int
     stdout: bytes = field(repr=False)
     stderr: str = field(repr=False)  # may quote secrets
@@ -29,7 +29,7 @@ async def run(
     limit: int,
     stdin: IO[bytes] | None = None,
     stdout: IO[bytes] | None = None,
-) -> Outcome:
+) -> ProcessResult:
     """`limit` bounds the output, unless that goes to `stdout`. Past it, this raises TooLarge."""
     process = await asyncio.create_subprocess_exec(
         *command,
@@ -48,7 +48,7 @@ async def run(
             if len(output) > limit:
                 raise TooLarge("the list of refs or files", size(limit))
         said = await asyncio.shield(errors)
-        return Outcome(await process.wait(), bytes(output), said.decode(errors="replace"))
+        return ProcessResult(await process.wait(), bytes(output), said.decode(errors="replace"))
     except BaseException:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

@@ -35,7 +35,7 @@ class Descriptor(BaseModel):
     annotations: dict[str, str] | None = None
 
 
-class Manifest(BaseModel):
+class OciManifest(BaseModel):
     layers: list[Descriptor] | None = None
     manifests: list[Descriptor] | None = None  # of an index
 
@@ -92,12 +92,12 @@ class Registry:
             body = await self._web.read(response, "the manifest", _MANIFEST_LIMIT)
         return f"sha256:{hashlib.sha256(body).hexdigest()}"
 
-    async def manifest(self, digest: str) -> Manifest:
+    async def manifest(self, digest: str) -> OciManifest:
         async with self._request(self._repository / "manifests" / digest, f"the manifest {digest}") as response:
             body = await self._web.read(response, "the manifest", _MANIFEST_LIMIT)
         algorithm = digest.partition(":")[0]
         verify(f"{algorithm}:{hashlib.new(algorithm, body).hexdigest()}", digest)
-        return _decode(Manifest, body, "manifest")
+        return _decode(OciManifest, body, "manifest")
 
     async def save_blob(self, digest: str, path: Path) -> None:
         async with self._request(self._repository / "blobs" / digest, f"the layer {digest}") as response:

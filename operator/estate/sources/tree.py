@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from estate.sources.cache import MEMORY
-from estate.sources.layout import Entry, Extent, Gap, Layout
+from estate.sources.layout import Extent, Layout, LayoutEntry, Unreadable
 from estate.sources.limits import Limits, size
 from estate.sources.problems import TooLarge, unavailable
 from estate.sources.workspace import Workspace
@@ -42,7 +42,7 @@ class _Pack:
 class PackedTree:
     """Files end to end in one pack. A gap is listed like a file, and raises Problem when it is read."""
 
-    def __init__(self, pack: _Pack, length: int, entries: Mapping[str, Extent | Gap]) -> None:
+    def __init__(self, pack: _Pack, length: int, entries: Mapping[str, Extent | Unreadable]) -> None:
         self._pack = pack
         self._entries = entries
         self._paths = tuple(sorted(entries))
@@ -53,7 +53,7 @@ class PackedTree:
 
     def read(self, path: str) -> bytes:
         entry = self._entries[path]
-        if isinstance(entry, Gap):
+        if isinstance(entry, Unreadable):
             raise entry.problem()
         try:
             with self._pack.path.open("rb") as pack:
@@ -85,7 +85,7 @@ class Packer:
         if time.monotonic() > self._deadline:
             raise TimeoutError
 
-    def store(self, path: str, content: IO[bytes]) -> Entry:
+    def store(self, path: str, content: IO[bytes]) -> LayoutEntry:
         """Copies `content` to its end. The caller spends its bytes, and gives the entry a place in the layout."""
         start = self._length
         with self._pack.path.open("r+b") as pack:  # fails once it is discarded, which ends an abandoned thread
@@ -95,8 +95,8 @@ class Packer:
         length = self._length - start
         return Extent(start, length) if length <= self.limits.file else self.oversize(path)
 
-    def oversize(self, path: str) -> Gap:
-        return Gap(path, f"is over the limit of {size(self.limits.file)} for one file")
+    def oversize(self, path: str) -> Unreadable:
+        return Unreadable(path, f"is over the limit of {size(self.limits.file)} for one file")
 
     def finish(self, root: str = "", without: str = "") -> PackedTree:
         """With `root`, only that folder's files. `without` names one of them to leave out."""

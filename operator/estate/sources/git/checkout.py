@@ -16,8 +16,8 @@ from estate.sources import urls
 from estate.sources.context import Context
 from estate.sources.git import over_http, over_ssh
 from estate.sources.git.program import Git, Route
-from estate.sources.git.refs import Target
-from estate.sources.layout import Entry, Gap, Link
+from estate.sources.git.refs import ResolvedRef
+from estate.sources.layout import LayoutEntry, Link, Unreadable
 from estate.sources.limits import size
 from estate.sources.problems import TooLarge, printable, refused, unavailable
 from estate.sources.tree import PackedTree, Packer
@@ -37,7 +37,7 @@ class _Item:
     path: str
 
 
-async def checkout(context: Context, url: URL, target: Target, submodules: bool) -> PackedTree:
+async def checkout(context: Context, url: URL, target: ResolvedRef, submodules: bool) -> PackedTree:
     async with context.packing() as packer:
         await _Checkout(context, url, packer, submodules).add(url, target, "")
         return await context.workspace.run(packer.finish)
@@ -51,7 +51,7 @@ class _Checkout:
     submodules: bool
     submodules_seen: int = 0
 
-    async def add(self, url: URL, target: Target, prefix: str) -> None:
+    async def add(self, url: URL, target: ResolvedRef, prefix: str) -> None:
         run = self.context.workspace.run
         async with self.context.workspace.scratch() as scratch:
             git = Git(self.context, scratch)
@@ -67,7 +67,7 @@ class _Checkout:
                 await self._add_submodule(url, addresses[module.path], module.id, path)
             else:
                 why = "is a submodule that .gitmodules does not list" if self.submodules else _UNFETCHED
-                self.packer.layout.add(path, Gap(path, why, folder=True))
+                self.packer.layout.add(path, Unreadable(path, why, folder=True))
 
     async def _add_submodule(self, parent: URL, address: str, commit: str, path: str) -> None:
         self.submodules_seen += 1
@@ -78,13 +78,13 @@ class _Checkout:
                 url = parent.with_path(posixpath.normpath(posixpath.join(parent.path, address)))
             else:
                 url = urls.parse(address, *SCHEMES)
-            await self.add(url, Target(None, commit, commit), f"{path}/")
+            await self.add(url, ResolvedRef(None, commit, commit), f"{path}/")
         except TooLarge:
             raise
         except Problem as problem:
             raise Problem(problem.reason, f"submodule {printable(path)}: {problem}", problem.permanent) from None
 
-    async def _fetch(self, git: Git, url: URL, target: Target) -> None:
+    async def _fetch(self, git: Git, url: URL, target: ResolvedRef) -> None:
         if url.scheme == "ssh":
             route = await over_ssh.route(git, url)
         else:
@@ -164,16 +164,16 @@ def _items(listing: bytes) -> list[_Item]:
     return items
 
 
-def _next_entry(blobs: IO[bytes], item: _Item, path: str, packer: Packer) -> Entry:
+def _next_entry(blobs: IO[bytes], item: _Item, path: str, packer: Packer) -> LayoutEntry:
     header, content = blobs.readline(), blobs.read(item.size)
     if header != f"{item.id} blob {item.size}\n".encode() or blobs.read(1) != b"\n":
         raise unavailable(f"the server did not send {printable(path)}")
     if item.mode == _LINK:
         if len(content) > packer.limits.path:
-            return Gap(path, "is a link whose target is too long", folder=True)
+            return Unreadable(path, "is a link whose target is too long", folder=True)
         return Link(content.decode(errors="backslashreplace"))
     if content.startswith(_LFS_POINTER):
-        return Gap(path, "is kept in Git LFS, which is not fetched; commit the file itself")
+        return Unreadable(path, "is kept in Git LFS, which is not fetched; commit the file itself")
     return packer.store(path, io.BytesIO(content))
 
 

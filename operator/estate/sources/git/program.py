@@ -83,7 +83,7 @@ class Git:
             raise self._failure(outcome)
         return outcome.stdout
 
-    def _failure(self, outcome: process.Outcome) -> Exception:
+    def _failure(self, outcome: process.ProcessResult) -> Exception:
         said = outcome.stderr
         # Git often leaves the cause of a failed write unsaid.
         if (os.strerror(errno.ENOSPC) in said and "remote:" not in said) or shutil.disk_usage(self.folder).free < MIB:

@@ -15,7 +15,7 @@ _HEADS, _TAGS = "refs/heads/", "refs/tags/"
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class ResolvedRef:
     name: str | None
     commit: str
     advertised: str  # the tag object, for an annotated tag. An older server hands out only what it listed.
@@ -59,7 +59,7 @@ class Refs:
     def intact(self) -> bool:
         return True
 
-    def select(self, ref: GitRef) -> Target:
+    def select(self, ref: GitRef) -> ResolvedRef:
         if ref.branch:
             return self._first(f"branch {ref.branch}", _HEADS + ref.branch.removeprefix(_HEADS))
         if ref.tag:
@@ -69,13 +69,13 @@ class Refs:
             return self._first(f"tag in the range {ref.semver}", _TAGS + (highest(tags, ref.semver) or ""))
         return self._first("default branch", "HEAD")
 
-    def named(self, name: str) -> Target:
+    def named(self, name: str) -> ResolvedRef:
         """In git's own order: a tag before a branch."""
         return self._first(f"branch or tag {name}", name, f"refs/{name}", _TAGS + name, _HEADS + name)
 
-    def _first(self, wanted: str, *names: str) -> Target:
+    def _first(self, wanted: str, *names: str) -> ResolvedRef:
         for name in names:
             if found := self.ids.get(name):
                 short = self.default if name == "HEAD" else name.split("/", 2)[2]
-                return Target(short, self.ids.get(name + "^{}", found), found)
+                return ResolvedRef(short, self.ids.get(name + "^{}", found), found)
         raise unavailable(f"the repository has no {printable(wanted)}; push it, or change the ref")

@@ -7,7 +7,7 @@ from estate.model.source import GitRef
 from estate.sources.context import Context
 from estate.sources.git import over_http, over_ssh
 from estate.sources.git.checkout import checkout
-from estate.sources.git.refs import OBJECT_ID, Target
+from estate.sources.git.refs import OBJECT_ID, ResolvedRef
 
 
 async def fetch_git(context: Context, url: URL, ref: GitRef | str, submodules: bool) -> Snapshot:
@@ -20,10 +20,10 @@ async def fetch_git(context: Context, url: URL, ref: GitRef | str, submodules: b
     return Snapshot(target.revision, target.digest + ("+submodules" if submodules else ""), tree)
 
 
-async def _find(context: Context, url: URL, ref: GitRef | str) -> Target:
+async def _find(context: Context, url: URL, ref: GitRef | str) -> ResolvedRef:
     commit = (ref if isinstance(ref, str) else ref.commit or "").lower()
     if OBJECT_ID.fullmatch(commit):
-        return Target(None, commit, commit)
+        return ResolvedRef(None, commit, commit)
     list_refs = over_ssh.list_refs if url.scheme == "ssh" else over_http.list_refs
     refs = await context.latest(("refs", str(url)), lambda _: list_refs(context, url))
     if isinstance(ref, str):

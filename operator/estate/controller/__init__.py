@@ -1,1 +1,0 @@
-"""The running operator: what wakes an Estate, and the pass that follows."""

@@ -1,0 +1,1 @@
+"""One controller for each of our kinds."""

@@ -1,0 +1,1 @@
+"""The Estate controller. Start at reconcile.py."""

@@ -1,0 +1,1 @@
+"""Gathers facts and carries out a plan. It knows no Kopf and no queue, so `estate plan` uses it too."""

@@ -1,0 +1,66 @@
+"""Which of the fields that we give up must keep their value, because somebody is about to take them over.
+
+Dropped by its only manager, a field would vanish until then, and `replicas` would fall to 1.
+"""
+
+from collections.abc import Iterable
+
+from estate.cluster.api import Selection
+from estate.cluster.errors import ApiError
+from estate.engine.actor import Actor
+from estate.engine.peers import Peers
+from estate.model import marker
+from estate.model.fields import REPLICAS, Path
+from estate.model.identity import EstateRef, Identity, group_of
+from estate.model.json import Json, dig
+from estate.model.observed import Observed
+from estate.model.resource import AUTOSCALERS
+from estate.plan import entries
+from estate.plan.desired import Declared
+from estate.plan.outcome import Holder
+from estate.shapes.builtin import is_scalable
+
+
+class KeptFields:
+    def __init__(self, actor: Actor, peers: Peers, declared: Iterable[Declared] = ()) -> None:
+        self._actor = actor
+        self._peers = peers
+        self._declared = declared
+        self._scalers: dict[str, list[Json] | None] = {}
+
+    async def kept(self, live: Json, dropped: set[Path]) -> set[Path]:
+        observed, held = Observed.of(live), entries.held_fields(live)
+        others = await self._actor.existing([observed]) - {self._actor.estate}
+        kept: set[Path] = set()
+        for other in others:
+            theirs = held.get(Holder(marker.manager_name(other), "Apply"), set())
+            kept |= await self._peers.wanted(other, live, dropped - theirs)
+        if REPLICAS in dropped and await self._is_autoscaled(observed.identity, others):
+            kept.add(REPLICAS)
+        return kept
+
+    async def _is_autoscaled(self, identity: Identity, others: Iterable[EstateRef]) -> bool:
+        """By an autoscaler that exists, or that we or a sharer declare."""
+        namespace = identity.namespace
+        if not is_scalable(self._actor.resource_of(identity)):
+            return False
+        if namespace not in self._scalers:
+            self._scalers[namespace] = await self._list(namespace)
+        if (live := self._scalers[namespace]) is None:
+            return True  # leaving the replicas as they are is the safe guess
+        declared = (*self._declared, *(each for other in others for each in self._peers.objects_of(other)))
+        planned = [d.body() for d in declared if d.identity.namespace == namespace and b'"scaleTargetRef"' in d.payload]
+        return any(_target(scaler, namespace) == identity for scaler in (*live, *planned))
+
+    async def _list(self, namespace: str) -> list[Json] | None:
+        try:
+            return await self._actor.account.list(AUTOSCALERS, Selection(namespace))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return None
+
+
+def _target(scaler: Json, namespace: str) -> Identity:
+    api_version, kind, name = (dig(scaler, "spec", "scaleTargetRef", key) for key in ("apiVersion", "kind", "name"))
+    return Identity(group_of(str(api_version or "apps/v1")), str(kind or "Deployment"), namespace, str(name))

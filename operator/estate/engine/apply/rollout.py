@@ -1,0 +1,161 @@
+"""Runs a plan's applies: preflight, then stage by stage."""
+
+import asyncio
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from dataclasses import replace
+
+from estate.engine.actor import Actor, Stale
+from estate.engine.apply.applier import Applier, Result
+from estate.engine.apply.kept_fields import KeptFields
+from estate.engine.failures import KIND_NOT_SERVED
+from estate.engine.peers import Peers
+from estate.model.identity import Identity
+from estate.model.problem import Reason
+from estate.plan import access, order
+from estate.plan.desired import Desired
+from estate.plan.masking import mask
+from estate.plan.outcome import WAITING, Action, Outcome, Standing
+from estate.plan.policy import Observation, Plan, Step, unserved
+
+_ESTABLISH_SECONDS = 20
+
+
+class Rollout:
+    """A rejection stops every change that is not yet written. It never stops a repair."""
+
+    def __init__(
+        self,
+        actor: Actor,
+        peers: Peers,
+        desired: Desired,
+        seen: Observation,
+        plan: Plan,
+        lenient: Collection[Identity] = (),
+    ) -> None:
+        """A failure of one of `lenient` is that object's alone."""
+        self.plan = plan
+        self.outcomes = dict(plan.outcomes)
+        self.rejected: dict[Identity, Outcome] = {}
+        self.previews: dict[Identity, Result] = {}
+        self._actor = actor
+        self._desired = desired
+        self._lenient = lenient
+        self._kept_fields = KeptFields(actor, peers, desired.objects.values())
+        self._pending = {step.declared.identity: step for step in plan.steps}
+        self._written: set[Identity] = set()
+        self._checks = actor.spec.validation == "Preflight"
+        self._unchecked = {identity for identity, step in self._pending.items() if step.fresh}
+        self._grants = {identity for identity in self._unchecked if self._grants_the_account(identity)}
+        self._quotas = {i for i in self._unchecked if not i.group and i.kind in ("ResourceQuota", "LimitRange")}
+        self._stale: Stale | None = None
+        for identity, outcome in seen.unreadable.items() if self._checks else ():
+            if not self._may_be_cured(identity, outcome):
+                self._judge(identity, outcome)
+
+    async def preflight(self, *, compare: bool = False, first: Collection[Identity] = ()) -> None:
+        """Dry-runs the changes that can be judged now. If one of `first` still fails, the rest are not sent again."""
+
+        async def check(identity: Identity) -> None:
+            result = await self._apply(self._pending[identity], dry_run=True, compare=compare)
+            if not self._may_be_cured(identity, result.outcome):
+                self._unchecked.discard(identity)
+                self._judge(identity, result.outcome)
+            if compare:
+                self.previews[identity] = replace(result, body=None)
+
+        if self._checks or compare:
+            ready = {identity for identity in self._unchecked if not any(map(self._is_to_come, self._needs(identity)))}
+            await self._actor.each(ready.intersection(first), check)
+            if not self.rejected or (compare and not first):  # a preview wants every answer
+                await self._actor.each(ready.difference(first), check)
+
+    async def run(self, done: Callable[[Step, Result], None]) -> None:
+        """Raises Stale after the stage in which an object was not as planned."""
+
+        async def carry_out(step: Step) -> None:
+            identity = step.declared.identity
+            if self.rejected and step.fresh and identity not in self._lenient:
+                self.outcomes[identity] = self.rejected.get(identity, WAITING)
+                return
+            try:
+                result = await (self._inspect(step) if step.report_only else self._apply(step))
+            except Stale as stale:
+                self._stale = stale
+                return
+            self.outcomes[identity] = result.outcome
+            if result.changed:
+                self._written.add(identity)
+            done(step, result)
+
+        for stage in order.batches(self.plan.steps, lambda step: order.stage(step.declared.identity)):
+            await self.preflight()
+            await self._actor.each(stage, carry_out)
+            if self._stale:
+                raise self._stale
+            for step in stage:
+                del self._pending[step.declared.identity]
+                self._unchecked.discard(step.declared.identity)
+            await self._await_definitions({step.declared.identity for step in stage} & self._written)
+
+    async def _apply(self, step: Step, *, dry_run: bool = False, compare: bool = False) -> Result:
+        declared, catalog = step.declared, self._actor.discovery.catalog
+        resource = catalog.find(declared.api_version, declared.identity.kind)
+        if resource is None or resource.namespaced != bool(declared.identity.namespace):
+            return Result(unserved(declared, catalog), step.action)
+        result = await Applier(self._actor, step, resource, self._kept_fields, dry_run, compare).run()
+        if result.outcome.permanent and self._written.intersection(self._needs(declared.identity, namespace=False)):
+            # The server takes a moment to use a new schema.
+            return replace(result, outcome=replace(result.outcome, permanent=False))
+        return result
+
+    async def _inspect(self, step: Step) -> Result:
+        """Under `drift: Report`: says what a repair would change."""
+        if step.action is not Action.UPDATE:
+            return Result(Outcome(Standing.DRIFTED, "Missing", "it was deleted or replaced"), step.action)
+        result = await self._apply(step, dry_run=True, compare=True)
+        changed = [mask(found.field, step.declared.manifest.secrets) for found in result.differences]
+        changed += [field for dispute in result.outcome.conflicts for field in dispute.fields]
+        if not changed or result.outcome.standing is Standing.FAILED:
+            return Result(result.outcome, step.action)
+        message = f"it differs in {', '.join(changed)}"
+        return Result(
+            replace(result.outcome, standing=Standing.DRIFTED, reason="Changed", message=message), step.action
+        )
+
+    def _judge(self, identity: Identity, outcome: Outcome) -> None:
+        if outcome.standing is not Standing.FAILED or identity in self._lenient:
+            return
+        if outcome.reason in (KIND_NOT_SERVED, Reason.CONFLICT):
+            return
+        self.rejected[identity] = outcome
+
+    def _may_be_cured(self, identity: Identity, outcome: Outcome) -> bool:
+        """Whether this revision is about to grant the right, or to raise the quota, that the object lacks."""
+        cures = {Reason.FORBIDDEN.value: self._grants, "Denied": self._quotas}.get(outcome.reason, ())
+        coming = (cure for cure in cures if cure != identity and cure in self._pending)
+        return any(cure in self._grants or cure.namespace == identity.namespace for cure in coming)
+
+    def _needs(self, identity: Identity, *, namespace: bool = True) -> list[Identity]:
+        needs = [need for need in self._desired.objects[identity].needs if namespace or need.kind != "Namespace"]
+        definition = self._desired.definitions.get(identity.group_kind)
+        return [*needs, definition] if definition else needs
+
+    def _is_to_come(self, need: Identity) -> bool:
+        step = self._pending.get(need)
+        return step is not None and (step.action is Action.CREATE or (step.fresh and need.group != ""))
+
+    def _grants_the_account(self, identity: Identity) -> bool:
+        body = self._desired.objects[identity].body
+        return access.is_binding(identity) and access.grants(body(), self._actor.service_account)
+
+    async def _await_definitions(self, written: set[Identity]) -> None:
+        """A kind is in discovery once its CRD is established."""
+        kinds = {kind for kind, definition in self._desired.definitions.items() if definition in written}
+        if not kinds:
+            return
+        wanted = {(step.declared.api_version, i.kind) for i, step in self._pending.items() if i.group_kind in kinds}
+        with suppress(TimeoutError):  # the objects then fail one by one, and say why
+            async with asyncio.timeout(_ESTABLISH_SECONDS):
+                while wanted - (await self._actor.discovery.refresh()).versions.keys():
+                    await asyncio.sleep(0.05)

@@ -1,0 +1,1 @@
+"""Finds out about orphans and strays, and deletes, withdraws or releases them."""

@@ -1,0 +1,1 @@
+"""The process: settings, work queue, leader election, HTTP, and what wakes an Estate."""

@@ -1,0 +1,66 @@
+"""What `--listen` serves: metrics, probes and the push webhook."""
+
+import asyncio
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+import prometheus_client as prometheus
+from aiohttp import web
+
+from estate.cluster.api import Api
+from estate.cluster.errors import ApiError
+from estate.manager.manager import PUSHED, Manager
+from estate.manager.settings import Settings
+from estate.model.resource import ESTATES
+from estate.sources import push
+from estate.telemetry.metrics import Metrics
+
+LONGEST_PUSH = 25 * 1024 * 1024  # GitHub's own limit
+_LONGEST_PASS = 1800.0
+
+
+def application(engine: Manager, metrics: Metrics, settings: Settings, ungated: Api) -> web.Application:
+    async def scrape(_: web.Request) -> web.Response:
+        text = await asyncio.to_thread(prometheus.generate_latest, metrics.registry)
+        return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    async def healthz(_: web.Request) -> web.Response:
+        """A blocked event loop fails it too, by not answering."""
+        if (silence := time.monotonic() - engine.last_contact) > 2.5 * settings.watch_seconds:
+            return _verdict(f"no answer from the API server for {silence:.0f}s")
+        return _verdict("a pass has not ended in half an hour" if engine.queue.longest_pass() > _LONGEST_PASS else None)
+
+    async def readyz(_: web.Request) -> web.Response:
+        if not engine.synced.is_set():
+            return _verdict("the watches have not synced")
+        return _verdict(None if engine.in_contact else "the API server does not answer")
+
+    async def pushed(request: web.Request) -> web.Response:
+        if settings.webhook_secret_file is None:
+            return web.Response(status=404, text="start the operator with --webhook-secret-file to take pushes\n")
+        body, secret = await request.read(), await asyncio.to_thread(settings.webhook_secret_file.read_bytes)
+        if not push.verified(request.headers, body, secret):
+            return web.Response(status=401, text="the signature or token is wrong\n")
+        woken = engine.pushed(push.pushed_repositories(body))
+        if not engine.queue.started:  # the Service chose a standby, which tells the leader through the Estates
+            note = {"metadata": {"annotations": {PUSHED: datetime.now(UTC).isoformat()}}}
+            for tracked in woken:
+                with suppress(ApiError):
+                    await ungated.patch(ESTATES, *tracked.estate.ref, note)
+        return web.json_response({"estates": len(woken)}, status=202)
+
+    app = web.Application(client_max_size=LONGEST_PUSH)
+    app.add_routes(
+        [
+            web.get("/metrics", scrape),
+            web.get("/healthz", healthz),
+            web.get("/readyz", readyz),
+            web.post("/hooks/push", pushed),
+        ]
+    )
+    return app
+
+
+def _verdict(trouble: str | None) -> web.Response:
+    return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n")
