@@ -7,7 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
-from estate.cli.linting import CLUSTER_SCOPED
+from estate.cli.actions.lint import CLUSTER_SCOPED
 from estate.plan.order import is_custom
 from tests.harness.manifests import binding, claim, config_map, config_maps, deployment, manifest, secret, service
 from tests.harness.programs import program

@@ -5,7 +5,7 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from estate.cli.ducks import ducks
+from estate.cli.commands.ducks import ducks
 from tests.harness.ducks import ADDRESS, NUMBER, crd, duck_type, fields, install, new_group
 from tests.harness.programs import program
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from estate import ducks
-from estate.cli.duck_inputs import load_model
+from estate.cli.actions.duck_inputs import load_model
 from estate.ducks import Addressable, Conditions, PodSpecable, Scalable
 from estate.model.spec import LabelSelector
 from estate.shapes import selector

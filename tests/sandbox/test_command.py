@@ -11,7 +11,7 @@ import pytest
 import urllib3
 from click.testing import CliRunner
 
-from estate.cli.sandbox import sandbox
+from estate.cli.commands.sandbox import sandbox
 from tests.harness.waiting import eventually
 
 GREETING = "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: greeting}}\ndata: {{text: {}}}\n"

@@ -14,10 +14,10 @@ from estate.cli.options import ERROR, Where, cluster_options
 
 _SECTIONS = {
     "Try it": {"demo": "demo", "sandbox": "sandbox"},
-    "Set up": {"install": "set_up", "create": "set_up", "run": "run", "completion": "set_up"},
-    "Look": dict.fromkeys(("get", "status", "tree", "who"), "look"),
+    "Set up": {"install": "install", "create": "create", "run": "run", "completion": "completion"},
+    "Look": dict.fromkeys(("get", "status", "tree", "who"), "query"),
     "Check a change": dict.fromkeys(("lint", "plan"), "check"),
-    "Steer": dict.fromkeys(("approve", "reconcile", "suspend", "resume", "release"), "steer"),
+    "Steer": dict.fromkeys(("approve", "reconcile", "suspend", "resume", "release"), "control"),
     "Extend": {"ducks": "ducks"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}
@@ -31,7 +31,8 @@ class _Lazy(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
             return None
-        command: click.Command = getattr(importlib.import_module(f"estate.cli.{_MODULES[cmd_name]}"), cmd_name)
+        module = importlib.import_module(f"estate.cli.commands.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:

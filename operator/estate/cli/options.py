@@ -23,7 +23,7 @@ class Failure(click.ClickException):
     exit_code = ERROR
 
     def show(self, file: Any = None) -> None:
-        from estate.cli import terminal
+        from estate.cli.output import terminal
 
         terminal.say(f"Error: {self.message}", hang=2, err=True)
 
@@ -103,6 +103,9 @@ timeout_option: Decorator = click.option(
     metavar="DURATION",
     callback=_seconds,
     help="How long to wait for the operator; 0s does not wait.",
+)
+dry_run_option: Decorator = click.option(
+    "--dry-run", is_flag=True, help="Print the manifests, and ask no cluster. -o implies it."
 )
 allow_source_option: Decorator = click.option(
     "--allow-source",

@@ -7,8 +7,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from estate.cli import terminal
 from estate.cli.options import Failure, Where
+from estate.cli.output import terminal
 from estate.cluster.api import Api, Selection
 from estate.cluster.connection import Connection
 from estate.cluster.credentials import Credentials, CredentialsError

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import click
 
 from estate.cli.options import Failure, finish
-from estate.cli.terminal import Styled, line, progress, say
+from estate.cli.output.terminal import Styled, line, progress, say
 from estate.model.identity import API_VERSION
 from estate.model.json import Json, dig, encode
 from estate.model.resource import ESTATES

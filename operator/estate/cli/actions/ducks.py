@@ -3,9 +3,10 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
 
-from estate.cli import session, terminal
-from estate.cli.duck_inputs import full_name
+from estate.cli import session
+from estate.cli.actions.duck_inputs import full_name
 from estate.cli.options import Failure, Where
+from estate.cli.output import terminal
 from estate.ducks import Cluster, NotFoundError, ShapeError
 from estate.model.duck_type import DuckTypeSpec, DuckTypeStatus, KindRef
 from estate.model.json import Json, dig

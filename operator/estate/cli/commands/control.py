@@ -2,7 +2,7 @@
 
 import click
 
-from estate.cli.look import split_object
+from estate.cli.commands.query import split_object
 from estate.cli.options import Where, cluster_options, estate_name, finish, timeout_option
 
 
@@ -17,9 +17,9 @@ def approve(name: str, yes: bool, digest: str | None, patience: float, where: Wh
 
     The approval names the digest of the plan that was shown, and covers no other. Exits with 1 if you say no.
     """
-    from estate.cli import approving
+    from estate.cli.actions import approve as action
 
-    finish(approving.approve(where, name, yes, digest, patience))
+    finish(action.approve(where, name, yes, digest, patience))
 
 
 @click.command()
@@ -31,9 +31,10 @@ def reconcile(name: str, patience: float, where: Where) -> None:
 
     Exits with 1 if the Estate is not Ready afterwards.
     """
-    from estate.cli import session, steering
+    from estate.cli import session
+    from estate.cli.actions import reconcile as action
 
-    finish(session.run(where, lambda opened: steering.reconcile(opened, name, patience)))
+    finish(session.run(where, lambda opened: action.reconcile(opened, name, patience)))
 
 
 @click.command()
@@ -42,9 +43,10 @@ def reconcile(name: str, patience: float, where: Where) -> None:
 @cluster_options
 def suspend(name: str, patience: float, where: Where) -> None:
     """Stop an Estate from fetching and writing."""
-    from estate.cli import session, steering
+    from estate.cli import session
+    from estate.cli.actions import suspend as action
 
-    session.run(where, lambda opened: steering.set_suspended(opened, name, True, patience))
+    session.run(where, lambda opened: action.set_suspended(opened, name, True, patience))
 
 
 @click.command()
@@ -53,9 +55,10 @@ def suspend(name: str, patience: float, where: Where) -> None:
 @cluster_options
 def resume(name: str, patience: float, where: Where) -> None:
     """Let a suspended Estate go on."""
-    from estate.cli import session, steering
+    from estate.cli import session
+    from estate.cli.actions import suspend as action
 
-    session.run(where, lambda opened: steering.set_suspended(opened, name, False, patience))
+    session.run(where, lambda opened: action.set_suspended(opened, name, False, patience))
 
 
 @click.command()
@@ -70,7 +73,8 @@ def release(name: str, words: tuple[str, ...], object_namespace: str | None, now
     A held orphan is released at once. An object that is still declared is annotated estate.dev/prune=disabled, so
     that it is released, and not deleted, when you take it out of the source.
     """
-    from estate.cli import session, steering
+    from estate.cli import session
+    from estate.cli.actions import release as action
 
     kind, object_name = split_object(words)
-    session.run(where, lambda opened: steering.release(opened, name, kind, object_name, object_namespace, now))
+    session.run(where, lambda opened: action.release(opened, name, kind, object_name, object_namespace, now))

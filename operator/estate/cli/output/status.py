@@ -8,8 +8,8 @@ from itertools import groupby
 
 import click
 
+from estate.cli.output.terminal import Cell, Styled, heading, line, note, say, structured, table
 from estate.cli.session import Session
-from estate.cli.terminal import Cell, Styled, heading, line, note, say, structured, table
 from estate.cluster.api import Selection
 from estate.cluster.watch import Broken, Listed, follow
 from estate.model import marker

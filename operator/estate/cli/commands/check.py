@@ -33,9 +33,9 @@ def lint(
     It finds what does not render, objects that are declared twice, repeated env names and ports, and mistakes in
     Estates. It does not know other kinds' schemas; `estate plan` asks the server. Exits with 1 if it finds something.
     """
-    from estate.cli import linting
+    from estate.cli.actions import lint as action
 
-    finish(linting.lint(folder, path, file, age_key_file, allow_source, output))
+    finish(action.lint(folder, path, file, age_key_file, allow_source, output))
 
 
 @click.command()
@@ -68,11 +68,13 @@ def plan(
 
     Exits with 0 if nothing differs, 1 for changes or conflicts, and 2 for an error or an object that would fail.
     """
-    from estate.cli import plan_text, planning, session
+    from estate.cli import session
+    from estate.cli.actions import plan as action
+    from estate.cli.output import plan_text
 
     if not name and not file:
         raise click.UsageError("give the Estate's NAME, or a file with -f")
-    request = planning.Request(name, file, folder, allow_source, send_credentials, operator_namespace)
-    report = session.run(where, lambda opened: planning.plan(opened, request))
+    request = action.Request(name, file, folder, allow_source, send_credentials, operator_namespace)
+    report = session.run(where, lambda opened: action.plan(opened, request))
     plan_text.show(report, output, everything)
     finish(report.exit_code)

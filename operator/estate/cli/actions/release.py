@@ -1,13 +1,12 @@
-"""What `estate reconcile`, `suspend`, `resume` and `release` do."""
+"""`estate release`."""
 
 from dataclasses import replace
-from datetime import UTC, datetime
 
-from estate.cli import overview
-from estate.cli.members import identity_of
-from estate.cli.options import NO, Failure
+from estate.cli.actions.tree import identity_of
+from estate.cli.options import Failure
+from estate.cli.output import status as overview
+from estate.cli.output.terminal import note, say
 from estate.cli.session import MANAGER, Session
-from estate.cli.terminal import note, say
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.observed import Observed
@@ -15,36 +14,6 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.plan.leaving import Departure, Orphan
 from estate.plan.outcome import Action
-
-
-async def reconcile(session: Session, name: str, patience: float) -> int:
-    estate = await session.estate(name)
-    if estate.suspended:
-        raise Failure(f"the Estate {estate.ref} is suspended. To go on: {session.command('resume', name)}")
-    token, before = datetime.now(UTC).isoformat(), estate.status.last_handled_reconcile
-    await session.change(estate, annotations={marker.RECONCILE: token})
-    if not patience:
-        say(f"Asked the Estate {estate.ref} to reconcile.")
-        return 0
-
-    def is_handled(now: Estate) -> bool:  # someone else's later request serves as well
-        handled = now.status.last_handled_reconcile
-        return handled == token or (handled != before and handled == now.annotations.get(marker.RECONCILE))
-
-    estate = await session.wait(estate.ref, is_handled, patience)
-    overview.verdict(session, estate)
-    return 0 if estate.ready else NO
-
-
-async def set_suspended(session: Session, name: str, suspended: bool, patience: float) -> None:
-    estate = await session.estate(name)
-    if estate.suspended == suspended:
-        return say(f"The Estate {estate.ref} is {'already' if suspended else 'not'} suspended.")
-    # Null, and not false, so that we keep no hold on a field that a manifest may come to declare.
-    estate = await session.change(estate, spec={"suspend": suspended or None})
-    if not patience:
-        return say(f"Asked the Estate {estate.ref} to {'stop' if suspended else 'go on'}.")
-    return overview.verdict(session, await session.wait(estate.ref, overview.is_judged, patience))
 
 
 async def release(session: Session, name: str, kind: str, object_name: str, namespace: str | None, now: bool) -> None:

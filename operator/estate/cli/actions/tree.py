@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import Iterable
 from itertools import groupby
 
-from estate.cli import overview
+from estate.cli.output import status as overview
+from estate.cli.output.terminal import Cell, Styled, line, note, progress, structured, table
 from estate.cli.session import Session
-from estate.cli.terminal import Cell, Styled, line, note, progress, structured, table
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
 from estate.model import marker

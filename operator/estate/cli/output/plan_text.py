@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING, Any
 import click
 import yaml
 
-from estate.cli import terminal
-from estate.cli.overview import title
-from estate.cli.terminal import Styled
+from estate.cli.output import terminal
+from estate.cli.output.status import title
+from estate.cli.output.terminal import Styled
 from estate.plan.conditions import count, short
 from estate.render.errors import printable
 
 if TYPE_CHECKING:  # it brings in the whole planner, which `estate approve` does not need
-    from estate.cli.plan_report import FieldChange, Held, Report
+    from estate.cli.output.plan_report import FieldChange, Held, Report
 
 _SIGNS = {"Create": "+", "Delete": "-", "Withdraw": "-", "Recreate": "-"}
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}

@@ -23,13 +23,13 @@ def sandbox(folder: Path | None, path: str, binaries: Path | None, k8s: str | No
     With DIR, its manifests are kept applied as an Estate, and edits are picked up. Your own kubeconfig is neither
     read nor changed. There are no nodes, so pods stay Pending.
     """
-    from estate.cli import sandboxing
+    from estate.cli.actions import sandbox as action
 
     if path != "." and not (folder and (folder / path).exists()):
         raise click.BadParameter(f"{path} is not in DIR", param_hint="--path")
     try:
         with suppress(KeyboardInterrupt):
-            sandboxing.run(Programs.from_environment(binaries, k8s), folder, path)
+            action.run(Programs.from_environment(binaries, k8s), folder, path)
     except SandboxError as error:
         raise Failure(str(error)) from error
     click.echo("\nThe sandbox is gone.")

@@ -6,10 +6,11 @@ from typing import IO
 
 import click
 
-from estate.cli import estate_file, overview
+from estate.cli import estate_file
 from estate.cli.options import NO, Failure
+from estate.cli.output import status as overview
+from estate.cli.output.terminal import line, note
 from estate.cli.session import NOT_INSTALLED, Session
-from estate.cli.terminal import line, note
 from estate.cluster.api import account_user
 from estate.cluster.errors import ApiError
 from estate.model.identity import API_VERSION, GROUP, EstateRef, Identity

@@ -12,6 +12,6 @@ def demo(fast: bool) -> None:
 
     It needs no input, neither reads nor changes your kubeconfig, and cleans up after itself.
     """
-    from estate.cli import tour
+    from estate.cli.actions import demo as action
 
-    tour.take(pause=0 if fast or not sys.stdout.isatty() else 3)
+    action.take(pause=0 if fast or not sys.stdout.isatty() else 3)

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from estate.cli import estate_file, local, plan_report
+from estate.cli import estate_file, local
 from estate.cli.options import Failure
+from estate.cli.output import plan_report
+from estate.cli.output.terminal import progress
 from estate.cli.session import Session
-from estate.cli.terminal import progress
 from estate.cluster.api import Api, account_user
 from estate.cluster.errors import ApiError
 from estate.engine.actor import Stale

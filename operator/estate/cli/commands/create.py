@@ -1,4 +1,4 @@
-"""`estate install`, `create` and `completion`."""
+"""`estate create`."""
 
 from typing import IO, Any
 
@@ -7,39 +7,12 @@ import click
 from estate.cli.options import (
     Where,
     cluster_options,
-    connection_options,
+    dry_run_option,
     estate_name,
     finish,
     output_option,
     timeout_option,
 )
-
-_dry_run = click.option("--dry-run", is_flag=True, help="Print the manifests, and ask no cluster. -o implies it.")
-
-
-@click.command()
-@click.option("--image", help="The operator's image, built from the Dockerfile.")
-@click.option("--replicas", type=click.IntRange(0), metavar="N", help="Default: 2. With 0, use `estate run` yourself.")
-@click.option("--force-conflicts", is_flag=True, help="Take over fields that someone has changed.")
-@_dry_run
-@output_option()
-@connection_options
-def install(
-    image: str | None, replicas: int | None, force_conflicts: bool, dry_run: bool, output: str | None, where: Where
-) -> None:
-    """Install or upgrade the CRDs and the operator.
-
-    It applies what deploy/ holds. No image is published, so it needs --image or --replicas 0.
-    """
-    from estate.cli import installing, session, terminal
-
-    objects = installing.manifests(image, replicas)
-    if dry_run or output:
-        terminal.manifests(objects, output or "yaml")
-    elif not image and replicas != 0:
-        raise click.UsageError("no image is published. Pass your own with --image, or --replicas 0 to run no pod")
-    else:
-        session.run(where, lambda opened: installing.install(opened, objects, force_conflicts, replicas != 0))
 
 
 @click.command()
@@ -65,7 +38,7 @@ def install(
 @click.option("--adopt", is_flag=True, help="Take over declared objects that exist.")
 @click.option("--manual", is_flag=True, help="Have every change wait for approval.")
 @click.option("--interval", metavar="DURATION", help="How often to poll. Default: 1m.")
-@_dry_run
+@dry_run_option
 @output_option()
 @timeout_option
 @cluster_options
@@ -80,28 +53,16 @@ def create(
     \b
     estate create shop --git https://git.example.com/shop --path deploy
     """
-    from estate.cli import creating, session, terminal
+    from estate.cli import session
+    from estate.cli.actions import create as action
+    from estate.cli.output import terminal
 
-    order = creating.Order(inline=creating.read_inline(inline) if inline else None, **wishes)
+    order = action.Order(inline=action.read_inline(inline) if inline else None, **wishes)
     if dry_run or output:
         if not where.namespace:
             raise click.UsageError("a binding must name its account's namespace, so printing needs -n")
-        estate = creating.estate_for(order, where.namespace)
-        terminal.manifests([*creating.access_for(order, where.namespace), estate], output or "yaml")
+        estate = action.estate_for(order, where.namespace)
+        terminal.manifests([*action.access_for(order, where.namespace), estate], output or "yaml")
     else:
-        creating.estate_for(order, "default")  # a mistake in the options needs no cluster to be told
-        finish(session.run(where, lambda opened: creating.create(opened, order, patience)))
-
-
-@click.command()
-@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-def completion(shell: str) -> None:
-    """Print a shell's completion script.
-
-    \b
-    source <(estate completion bash)
-    """
-    from click.shell_completion import get_completion_class
-
-    if script := get_completion_class(shell):
-        click.echo(script(click.get_current_context().find_root().command, {}, "estate", "_ESTATE_COMPLETE").source())
+        action.estate_for(order, "default")  # a mistake in the options needs no cluster to be told
+        finish(session.run(where, lambda opened: action.create(opened, order, patience)))

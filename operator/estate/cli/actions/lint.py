@@ -10,7 +10,7 @@ from typing import Any
 
 from estate.cli import estate_file, local
 from estate.cli.options import NO, Failure
-from estate.cli.terminal import note, progress, say, structured
+from estate.cli.output.terminal import note, progress, say, structured
 from estate.model.catalog import Catalog
 from estate.model.content import Manifest, Rendering
 from estate.model.identity import GROUP, EstateRef, Identity, Kind

@@ -4,11 +4,12 @@ from collections import Counter
 
 import click
 
-from estate.cli import overview, session
+from estate.cli import session
 from estate.cli.options import NO, Failure, Where
-from estate.cli.plan_text import action_line, tally
+from estate.cli.output import status as overview
+from estate.cli.output.plan_text import action_line, tally
+from estate.cli.output.terminal import Styled, line, say
 from estate.cli.session import Session
-from estate.cli.terminal import Styled, line, say
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.status import PendingPlan

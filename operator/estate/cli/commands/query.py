@@ -19,7 +19,8 @@ def split_object(words: tuple[str, ...]) -> tuple[str, str]:
 @cluster_options
 def get(name: str | None, all_namespaces: bool, output: str | None, where: Where) -> None:
     """List Estates."""
-    from estate.cli import overview, session
+    from estate.cli import session
+    from estate.cli.output import status as overview
 
     if name and all_namespaces:
         raise click.UsageError("give NAME or --all-namespaces, not both")
@@ -33,7 +34,8 @@ def get(name: str | None, all_namespaces: bool, output: str | None, where: Where
 @cluster_options
 def status(name: str, watch: bool, output: str | None, where: Where) -> None:
     """Show how an Estate stands, and what to do next."""
-    from estate.cli import overview, session
+    from estate.cli import session
+    from estate.cli.output import status as overview
 
     session.run(where, lambda opened: (overview.watch if watch else overview.status)(opened, name, output))
 
@@ -44,9 +46,10 @@ def status(name: str, watch: bool, output: str | None, where: Where) -> None:
 @cluster_options
 def tree(name: str, output: str | None, where: Where) -> None:
     """List an Estate's members, with role, sharers and health."""
-    from estate.cli import members, session
+    from estate.cli import session
+    from estate.cli.actions import tree as action
 
-    session.run(where, lambda opened: members.tree(opened, name, output))
+    session.run(where, lambda opened: action.tree(opened, name, output))
 
 
 @click.command()
@@ -59,7 +62,8 @@ def who(words: tuple[str, ...], everything: bool, output: str | None, where: Whe
 
     Fields are grouped by manager, and contested ones are marked with "!". It works on any object, and shows no values.
     """
-    from estate.cli import holders, session
+    from estate.cli import session
+    from estate.cli.actions import who as action
 
     kind, name = split_object(words)
-    session.run(where, lambda opened: holders.who(opened, kind, name, everything, output))
+    session.run(where, lambda opened: action.who(opened, kind, name, everything, output))

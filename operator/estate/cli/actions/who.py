@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from estate.cli import overview
-from estate.cli.members import identity_of, look_up
+from estate.cli.actions.tree import identity_of, look_up
+from estate.cli.output import status as overview
+from estate.cli.output.terminal import Styled, line, note, say, structured
 from estate.cli.session import Session
-from estate.cli.terminal import Styled, line, note, say, structured
 from estate.model import fields, marker
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from estate.cli.terminal import note, say
+from estate.cli.output.terminal import note, say
 from estate.model.identity import API_VERSION
 from estate.model.json import Json, dig, encode
 from estate.model.resource import ESTATES

@@ -22,9 +22,9 @@ def ducks() -> None:
 @connection_options
 def list_(names: tuple[str, ...], output: str | None, where: Where) -> None:
     """Show the kinds of each ClusterDuckType, and why others were rejected."""
-    from estate.cli import duck_reports as reports
+    from estate.cli.actions import ducks as action
 
-    reports.show(reports.in_cluster(where, lambda cluster: reports.listed(cluster, names)), output)
+    action.show(action.in_cluster(where, lambda cluster: action.listed(cluster, names)), output)
 
 
 @ducks.command()
@@ -39,8 +39,8 @@ def check(duck_type: str, kinds: tuple[str, ...], files: tuple[str, ...], output
     Without KIND or --file, the kinds that are opted in are checked. --file needs no cluster, unless TYPE is the
     name of a type that is not built in.
     """
-    from estate.cli import duck_reports as reports
-    from estate.cli.duck_inputs import read_duck_type
+    from estate.cli.actions import ducks as action
+    from estate.cli.actions.duck_inputs import read_duck_type
     from estate.cli.local import read_manifests
 
     if kinds and files:
@@ -48,10 +48,10 @@ def check(duck_type: str, kinds: tuple[str, ...], files: tuple[str, ...], output
     given = read_duck_type(duck_type, _ANY_GROUP)
     if files:
         crds = [crd.body() for file in files for crd in read_manifests(file, "CustomResourceDefinition")]
-        rows = reports.checked_files(reports.spec_of(given, where), crds)
+        rows = action.checked_files(action.spec_of(given, where), crds)
     else:
-        rows = reports.in_cluster(where, lambda cluster: reports.checked(cluster, given, kinds))
-    reports.show(rows, output)
+        rows = action.in_cluster(where, lambda cluster: action.checked(cluster, given, kinds))
+    action.show(rows, output)
     finish(NO if any(row.reasons for row in rows) else 0)
 
 
@@ -63,9 +63,9 @@ def check(duck_type: str, kinds: tuple[str, ...], files: tuple[str, ...], output
 @connection_options
 def generate(duck_type: str, group: str | None, plural: str, version: str | None, where: Where) -> None:
     """Print typed Python for a ClusterDuckType, or a ClusterDuckType for a Python model."""
-    from estate.cli import terminal
-    from estate.cli.duck_inputs import is_model, read_duck_type
-    from estate.cli.duck_reports import spec_of
+    from estate.cli.actions.duck_inputs import is_model, read_duck_type
+    from estate.cli.actions.ducks import spec_of
+    from estate.cli.output import terminal
     from estate.shapes.definition import manifest_of
     from estate.shapes.python import python_of
     from estate.shapes.schema import ShapeError

@@ -1,0 +1,29 @@
+"""`estate reconcile`."""
+
+from datetime import UTC, datetime
+
+from estate.cli.options import NO, Failure
+from estate.cli.output import status as overview
+from estate.cli.output.terminal import say
+from estate.cli.session import Session
+from estate.model import marker
+from estate.model.estate import Estate
+
+
+async def reconcile(session: Session, name: str, patience: float) -> int:
+    estate = await session.estate(name)
+    if estate.suspended:
+        raise Failure(f"the Estate {estate.ref} is suspended. To go on: {session.command('resume', name)}")
+    token, before = datetime.now(UTC).isoformat(), estate.status.last_handled_reconcile
+    await session.change(estate, annotations={marker.RECONCILE: token})
+    if not patience:
+        say(f"Asked the Estate {estate.ref} to reconcile.")
+        return 0
+
+    def is_handled(now: Estate) -> bool:  # someone else's later request serves as well
+        handled = now.status.last_handled_reconcile
+        return handled == token or (handled != before and handled == now.annotations.get(marker.RECONCILE))
+
+    estate = await session.wait(estate.ref, is_handled, patience)
+    overview.verdict(session, estate)
+    return 0 if estate.ready else NO
