@@ -35,7 +35,7 @@ class Request:
     operator_namespace: str
 
 
-async def plan(session: Session, request: Request) -> plan_report.Report:
+async def plan(session: Session, request: Request) -> plan_report.PlanReport:
     estate, live = await _estates(session, request)
     if isinstance(spec := estate.spec, Problem):
         raise spec
@@ -69,7 +69,7 @@ async def _preview(
     notes: list[str],
     wary: bool,
     step: Callable[[str], None],
-) -> plan_report.Report:
+) -> plan_report.PlanReport:
     discovery = session.discovery
     access = Access(AccountInputs(account, estate.ref.namespace, discovery), False, time.monotonic())
     async with local.renderer(request.allow_source) as (fetcher, renderer):

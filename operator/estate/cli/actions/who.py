@@ -29,7 +29,7 @@ class HeldField(Model):
     yielded_by: list[str]
 
 
-class Manager(Model):
+class FieldManager(Model):
     manager: str
     operation: str
     subresource: str | None
@@ -63,7 +63,7 @@ async def who(session: Session, kind: str, name: str, everything: bool, output: 
             note(f"the Estate {ref} has more conflicts than its status lists, so some may not be marked.")
 
 
-def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -> Iterator[Manager]:
+def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -> Iterator[FieldManager]:
     held = entries.held_fields(body)
     times = {entries.holder_of(entry): entry.get("time") for entry in entries.entries_of(body)}
     refs = {Holder(marker.manager_name(ref), "Apply"): ref for ref in estates}
@@ -90,7 +90,7 @@ def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -
             if field.contested_by or (path in leaves and (markers or not _is_marker(path))):
                 listed.append(field)
         ref = refs.get(holder)
-        yield Manager(
+        yield FieldManager(
             manager=holder.manager,
             operation=holder.operation,
             subresource=holder.subresource or None,
@@ -105,7 +105,7 @@ def _is_marker(path: fields.Path) -> bool:
     return len(path) == 3 and path[0] == "f:metadata" and marker.is_marker_key(path[2][2:])
 
 
-def _show(manager: Manager, everything: bool) -> None:
+def _show(manager: FieldManager, everything: bool) -> None:
     how = manager.operation + (f" of {manager.subresource}" if manager.subresource else "")
     if manager.estate:
         how = manager.role or "its label is lost"

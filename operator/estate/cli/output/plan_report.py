@@ -29,7 +29,7 @@ class FieldChange(Model):
     after: Any = None
 
 
-class Entry(Model):
+class PlanEntry(Model):
     object: ObjectRef
     action: Action
     fields: list[FieldChange] = []
@@ -37,7 +37,7 @@ class Entry(Model):
     unchecked: bool | None = None  # the server could not be asked
 
 
-class Held(Model):
+class HeldFields(Model):
     """Declared fields that another manager holds."""
 
     object: ObjectRef
@@ -46,12 +46,12 @@ class Held(Model):
     fields: list[str]
 
 
-class Report(Model):
+class PlanReport(Model):
     estate: str
     revision: str
-    changes: list[Entry]
-    conflicts: list[Held]
-    yielded: list[Held]
+    changes: list[PlanEntry]
+    conflicts: list[HeldFields]
+    yielded: list[HeldFields]
     held: list[Finding]
     failed: list[Finding]
     unchanged: int
@@ -62,7 +62,7 @@ class Report(Model):
         return ERROR if self.failed else NO if self.changes or self.conflicts else 0
 
 
-def build(estate: EstateRef, preview: Preview, notes: Iterable[str], wary: bool) -> Report:
+def build(estate: EstateRef, preview: Preview, notes: Iterable[str], wary: bool) -> PlanReport:
     """`wary` says that any live text may have come from a Secret, in a revision that we cannot see."""
     objects, outcomes = preview.revision.desired.objects, dict(sorted(preview.outcomes.items()))
 
@@ -73,9 +73,11 @@ def build(estate: EstateRef, preview: Preview, notes: Iterable[str], wary: bool)
         found = ((identity, each) for identity, each in outcomes.items() if each.standing is standing)
         return [Finding(object=ref(identity), reason=each.reason, message=each.message) for identity, each in found]
 
-    def contest(identity: Identity, dispute: Dispute) -> Held:
+    def contest(identity: Identity, dispute: Dispute) -> HeldFields:
         other = str(dispute.estate) if dispute.estate else None
-        return Held(object=ref(identity), manager=dispute.holder.manager, estate=other, fields=list(dispute.fields))
+        return HeldFields(
+            object=ref(identity), manager=dispute.holder.manager, estate=other, fields=list(dispute.fields)
+        )
 
     stopped = {identity for identity, each in outcomes.items() if each.standing in (Standing.FAILED, Standing.HELD)}
     writes = sorted((each for each in preview.writes if each.identity not in stopped), key=lambda each: each.identity)
@@ -92,13 +94,13 @@ def build(estate: EstateRef, preview: Preview, notes: Iterable[str], wary: bool)
             continue
         remarks = [f"held, {hold.reason}: {hold.message}"] if hold and hold.reason != "Grace" else []
         remarks += [f"takes with it {taken}" for taken in change.takes]
-        changes.append(Entry(object=place, action=change.action, remarks=remarks))
+        changes.append(PlanEntry(object=place, action=change.action, remarks=remarks))
     if preview.unswept:
         kinds = listing([each.kind for each in preview.unswept], 3)
         notes.append(f"deletes may be missing for kinds that could not be listed: {kinds}.")
     conflicts = [contest(identity, dispute) for identity, each in outcomes.items() for dispute in each.conflicts]
     contested = {identity for identity, each in outcomes.items() if each.conflicts}
-    return Report(
+    return PlanReport(
         estate=str(estate),
         revision=preview.revision.name,
         changes=changes,
@@ -115,7 +117,7 @@ def _ref(identity: Identity, api_version: str) -> ObjectRef:
     return ObjectRef.model_validate(identity.reference(api_version))
 
 
-def _write(preview: Preview, change: ProposedChange, declared: Declared, wary: bool) -> Entry:
+def _write(preview: Preview, change: ProposedChange, declared: Declared, wary: bool) -> PlanEntry:
     result = preview.results.get(change.identity)
     found: Iterable[Difference] = result.differences if result else ()
     if change.action is Action.CREATE:
@@ -123,7 +125,7 @@ def _write(preview: Preview, change: ProposedChange, declared: Declared, wary: b
     remarks = [
         f"takes {', '.join(each.fields)} from {each.holder.manager}" for each in (result.forced if result else ())
     ]
-    return Entry(
+    return PlanEntry(
         object=_ref(change.identity, change.api_version),
         action=change.action,
         fields=list(_masked(found, declared, wary)),

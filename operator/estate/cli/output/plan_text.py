@@ -17,7 +17,7 @@ from estate.plan.conditions import count, short
 from estate.render.errors import printable
 
 if TYPE_CHECKING:  # it brings in the whole planner, which `estate approve` does not need
-    from estate.cli.output.plan_report import FieldChange, Held, Report
+    from estate.cli.output.plan_report import FieldChange, HeldFields, PlanReport
 
 _SIGNS = {"Create": "+", "Delete": "-", "Withdraw": "-", "Recreate": "-"}
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
@@ -33,7 +33,7 @@ def tally(actions: Mapping[str, int]) -> str:
     return ", ".join(f"{number} to {action.lower()}" for action, number in sorted(actions.items()))
 
 
-def show(report: "Report", output: str | None, everything: bool) -> None:
+def show(report: "PlanReport", output: str | None, everything: bool) -> None:
     if output in ("json", "yaml"):
         return terminal.structured(report.model_dump(by_alias=True, exclude_none=True), output)
     rows = list(_body(report, everything))
@@ -52,7 +52,7 @@ def show(report: "Report", output: str | None, everything: bool) -> None:
     return None
 
 
-def _summary(report: "Report") -> str:
+def _summary(report: "PlanReport") -> str:
     parts = [
         tally(Counter(each.action for each in report.changes)) or ("" if report.failed else "No changes"),
         count(len(report.conflicts), "conflict") if report.conflicts else "",
@@ -63,7 +63,7 @@ def _summary(report: "Report") -> str:
     return ", ".join(filter(None, parts)) + "."
 
 
-def _body(report: "Report", everything: bool) -> Iterator[Styled]:
+def _body(report: "PlanReport", everything: bool) -> Iterator[Styled]:
     roomy = True
     for entry in report.changes:
         fields = entry.fields if everything or entry.action != "Create" else []
@@ -83,7 +83,7 @@ def _body(report: "Report", everything: bool) -> Iterator[Styled]:
             yield Styled(f"    {each.reason}: {each.message}", _PROSE)
 
 
-def _contest(sign: str, colour: str, held: "Held", words: str) -> Iterator[Styled]:
+def _contest(sign: str, colour: str, held: "HeldFields", words: str) -> Iterator[Styled]:
     yield Styled("")
     yield Styled(f"{sign} {title(held.object)}", colour)
     yield from (Styled(f"    {field}") for field in held.fields)
@@ -113,7 +113,7 @@ def _lines(value: Any) -> list[str]:
     return [json.dumps(value, ensure_ascii=False)]
 
 
-def _markdown(report: "Report", rows: list[Styled]) -> str:
+def _markdown(report: "PlanReport", rows: list[Styled]) -> str:
     """All that the cluster or the source had a hand in stands in one code block, where it can only be text."""
     lines = [f"# {short(report.revision)}"]
     for row in rows:
