@@ -10,9 +10,9 @@ from typing import Any
 from estate.model.content import Notice
 from estate.model.json import Json
 from estate.model.problem import Problem
+from estate.model.wording import listing
 from estate.render import documents, limits
 from estate.render.errors import invalid, printable
-from estate.render.hooks import listing
 from estate.render.remotes import Remote
 from estate.render.supply import Shelf, Supply, resolve
 from estate.sources.archives import unpack
@@ -50,7 +50,8 @@ class Chart:
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        message = f"Values were not checked against a schema that refers to other files: {listing(self._unchecked)}."
+        names = listing(sorted(self._unchecked), separator="; ")
+        message = f"Values were not checked against a schema that refers to other files: {names}."
         return (Notice("SchemaSkipped", message),) if self._unchecked else ()
 
     def _add(self, shelf: Shelf, root: str, prefix: str, depth: int) -> Json:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from estate.model import fields
 from estate.model.content import Manifest, Notice, Volatile
 from estate.model.problem import Problem, Reason
+from estate.model.wording import listing
 from estate.render import documents, hooks, secrecy, sops
 from estate.render.capabilities import CapabilityUse, api_versions, deny_unserved
 from estate.render.chart import SCHEMA, Chart
@@ -112,9 +113,10 @@ class Helm:
 def _variation(first: list[Manifest], second: list[Manifest]) -> Iterator[Notice]:
     repeated = {manifest.json for manifest in second}
     if varying := sorted({manifest.origin for manifest in first if manifest.json not in repeated}):
+        names = listing(varying, separator="; ")
         yield Notice(
             "RandomValues",
-            f"These come out differently each time: {hooks.listing(varying)}. They change when the chart or its values "
+            f"These come out differently each time: {names}. They change when the chart or its values "
             "do. Give passwords and keys through valuesFrom.",
         )
 

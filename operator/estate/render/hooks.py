@@ -9,12 +9,12 @@ from dataclasses import replace
 
 from estate.model.content import Manifest, Notice
 from estate.model.json import Json, dig
+from estate.model.wording import listing
 from estate.render.errors import printable
 from estate.render.reader import compact
 
 _HOOK = "helm.sh/hook"
 _INSTALL = {"pre-install", "post-install", "crd-install"}
-_NAMED = 10
 
 
 def settle(manifests: Iterable[Manifest]) -> tuple[list[Manifest], list[Notice]]:
@@ -43,12 +43,7 @@ def _as_member(body: Json) -> Json:
 
 
 def _notices(applied: list[str], dropped: list[str]) -> Iterator[Notice]:
-    if applied:
-        yield Notice("HooksApplied", f"Install hooks are applied with the other objects, and stay: {listing(applied)}.")
-    if dropped:
-        yield Notice("HooksDropped", f"Only install hooks are applied. These never run: {listing(dropped)}.")
-
-
-def listing(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return "; ".join(sorted(names)[:_NAMED]) + more
+    if names := listing(sorted(applied), separator="; "):
+        yield Notice("HooksApplied", f"Install hooks are applied with the other objects, and stay: {names}.")
+    if names := listing(sorted(dropped), separator="; "):
+        yield Notice("HooksDropped", f"Only install hooks are applied. These never run: {names}.")

@@ -1,7 +1,7 @@
 """Events on an Estate. They are sent in the background, and logged, so a lost one costs nothing."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from datetime import UTC, datetime
 
 import structlog
@@ -9,6 +9,7 @@ import structlog
 from estate.model.identity import API_VERSION, EstateRef
 from estate.model.json import Json
 from estate.model.status import Status
+from estate.model.wording import listing as listing
 from estate.plan.conditions import WELL
 from estate.plan.masking import one_line
 
@@ -66,8 +67,3 @@ def transitions(old: Status, new: Status) -> Iterator[tuple[str, str, bool]]:
     for warning in {warning.reason: warning for warning in new.warnings if warning.reason not in known}.values():
         about = f"{warning.object.kind} {warning.object.name}: " if warning.object else ""
         yield warning.reason, about + warning.message, True
-
-
-def listing(things: Sequence[object], most: int = 10) -> str:
-    more = f" and {len(things) - most} more" if len(things) > most else ""
-    return ", ".join(map(str, things[:most])) + more

@@ -19,6 +19,7 @@ from estate.model.problem import Problem, Reason
 from estate.model.resource import Resource
 from estate.model.source import Decryption, LocalRef, Source
 from estate.model.spec import Spec
+from estate.model.wording import listing
 from estate.plan.conditions import count
 from estate.plan.desired import check_scope, prepare
 from estate.plan.masking import mask
@@ -27,7 +28,6 @@ from estate.plan.scope import Bounds
 from estate.render.renderer import Target
 from estate.sandbox.programs import DEFAULT_KUBERNETES
 from estate.sources.fetcher import Access
-from estate.telemetry.events import listing
 
 # Without a cluster there is no discovery to ask. Every other built-in kind that people declare is namespaced.
 CLUSTER_SCOPED = frozenset(

@@ -18,9 +18,9 @@ from estate.model.resource import ESTATES, Resource
 from estate.model.schema import Model
 from estate.model.spec import Scope, Spec
 from estate.model.status import ObjectRef
+from estate.model.wording import listing
 from estate.plan.health import State, assess
 from estate.plan.scope import Bounds
-from estate.telemetry.events import listing
 
 _COLOURS = {State.CURRENT: "green", State.PROGRESSING: "yellow", State.FAILED: "red"}
 

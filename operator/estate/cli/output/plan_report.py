@@ -9,13 +9,13 @@ from estate.model.fields import MISSING
 from estate.model.identity import EstateRef, Identity
 from estate.model.schema import Model
 from estate.model.status import Finding, ObjectRef
+from estate.model.wording import listing
 from estate.plan.approval import ProposedChange
 from estate.plan.desired import Declared
 from estate.plan.difference import Difference, differences
 from estate.plan.leaving import is_leaving
 from estate.plan.masking import MASK, is_secret, mask, secrets_of
 from estate.plan.outcome import Action, Dispute, Standing
-from estate.telemetry.events import listing
 
 _LAST_APPLIED = ".metadata.annotations.kubectl.kubernetes.io/last-applied-configuration"
 _OPEN_IN_A_SECRET = (".type", ".immutable", ".metadata.labels")  # other tools copy the data into annotations
