@@ -81,12 +81,8 @@ class Session:
         return estate
 
     async def resource(self, kind: str) -> Resource:
-        """A kind as kubectl takes it: Deployment, deploy, deployments.apps or deployments.v1.apps."""
-        word, dot, group = kind.lower().partition(".")
-        for each in (await self.discovery.refresh()).preferred.values():
-            named = word in (each.kind.lower(), each.plural, *each.aliases)
-            if named and (not dot or group in (each.group, f"{each.version}.{each.group}")):
-                return each
+        if resource := (await self.discovery.refresh()).named(kind):
+            return resource
         raise Failure(f"the cluster serves no kind {kind}. To list them: kubectl api-resources")
 
     async def object(self, kind: str, name: str, namespace: str) -> tuple[Resource, Json]:

@@ -87,12 +87,8 @@ class Cluster:
 
     async def find(self, name: str) -> Resource:
         """A kind as kubectl takes it: Deployment, deploy or deployments.apps. Raises NotFoundError."""
-        word, dot, group = name.lower().partition(".")
-        for resource in (await self._discovery.refresh()).preferred.values():
-            if word in (resource.kind.lower(), resource.plural, *resource.aliases) and (
-                not dot or group == resource.group
-            ):
-                return resource
+        if resource := (await self._discovery.refresh()).named(name, versioned=False):
+            return resource
         raise NotFoundError(f"the cluster serves no kind {name}")
 
     async def duck_types(self) -> list[Json]:

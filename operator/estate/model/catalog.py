@@ -34,6 +34,15 @@ class Catalog:
     def find(self, api_version: str, kind: str) -> Resource | None:
         return self.versions.get((api_version, kind))
 
+    def named(self, name: str, *, versioned: bool = True) -> Resource | None:
+        """A kind as kubectl takes it: Deployment, deploy, deployments.apps or, if `versioned`, deployments.v1.apps."""
+        word, dot, group = name.lower().partition(".")
+        for each in self.preferred.values():
+            in_group = not dot or group == each.group or (versioned and group == f"{each.version}.{each.group}")
+            if in_group and word in (each.kind.lower(), each.plural, *each.aliases):
+                return each
+        return None
+
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Catalog) and (self.versions, self.stale) == (other.versions, other.stale)
 
