@@ -6,14 +6,15 @@ import click
 
 from estate.cli import session
 from estate.cli.options import NO, Failure, Where
-from estate.cli.output import status as overview
 from estate.cli.output.plan_text import action_line, tally
+from estate.cli.output.status import show_brief, title
 from estate.cli.output.terminal import Styled, line, say
 from estate.cli.session import Session
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.status import PendingPlan
 from estate.plan.conditions import count, short
+from estate.views.estates import is_judged
 
 _CHANGED = "the plan has changed since it was shown, and nothing of the new one is approved. Run this again."
 
@@ -42,7 +43,7 @@ async def _current(opened: Session, name: str, patience: float) -> tuple[Estate,
     if estate.suspended:
         raise Failure(f"the Estate {estate.ref} is suspended. First: {opened.command('resume', name)}")
     if patience:
-        estate = await opened.wait(estate.ref, overview.is_judged, patience)
+        estate = await opened.wait(estate.ref, is_judged, patience)
     return estate, opened.command("plan", name)
 
 
@@ -51,7 +52,7 @@ def _show(estate: Estate, plan: PendingPlan, diff: str) -> None:
     line(Styled(f"Estate {estate.ref} awaits approval", "bold"), f" at {revision}")
     line()
     for change in plan.changes:
-        line(action_line(change.action, overview.title(change.object)))
+        line(action_line(change.action, title(change.object)))
         for field in change.fields or ():
             line("    ", field)
         for taken in change.takes or ():
@@ -88,7 +89,7 @@ async def _grant(opened: Session, name: str, digest: str, patience: float) -> No
         raise Failure(_CHANGED)
     await opened.change(estate, annotations={marker.APPROVE: digest})
     if patience:
-        estate = await opened.wait(estate.ref, lambda now: not is_pending(now) and overview.is_judged(now), patience)
+        estate = await opened.wait(estate.ref, lambda now: not is_pending(now) and is_judged(now), patience)
         if estate.status.last_handled_approval != digest:
             raise Failure(_CHANGED)
     say("Approved.", colour="green")
@@ -96,4 +97,4 @@ async def _grant(opened: Session, name: str, digest: str, patience: float) -> No
         why = "until the grace period is over" if reason == "Grace" else f"as {reason}"
         say(f"{count(number, 'object')} still held, {why}.")
     if patience:
-        overview.verdict(opened, estate)
+        show_brief(opened, estate)

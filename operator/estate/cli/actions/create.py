@@ -8,7 +8,7 @@ import click
 
 from estate.cli import estate_file
 from estate.cli.options import NO, Failure
-from estate.cli.output import status as overview
+from estate.cli.output.status import show_brief
 from estate.cli.output.terminal import line, note
 from estate.cli.session import NOT_INSTALLED, Session
 from estate.cluster.api import account_user
@@ -17,6 +17,7 @@ from estate.model.identity import API_VERSION, GROUP, EstateRef, Identity
 from estate.model.json import Json
 from estate.model.resource import ESTATES, SERVICE_ACCOUNTS
 from estate.plan.order import RBAC
+from estate.views.estates import is_judged
 
 _INLINE_BYTES = 1 << 20
 _FENCE_VERB = "write-members"
@@ -167,8 +168,8 @@ async def create(session: Session, order: Order, patience: float) -> int:
         line(f"{identity} created")
     if not patience:
         return 0
-    estate = await session.wait(EstateRef(namespace, order.name), overview.is_judged, patience)
-    overview.verdict(session, estate)
+    estate = await session.wait(EstateRef(namespace, order.name), is_judged, patience)
+    show_brief(session, estate)
     if order.inline is not None and "kind: Secret" in order.inline:
         note("whoever may read the Estate can read the Secret in its inline source.")
     return 0 if estate.ready or estate.status.plan else NO

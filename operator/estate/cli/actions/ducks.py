@@ -1,4 +1,4 @@
-"""What `estate ducks list` and `estate ducks check` find, and how they print it."""
+"""What `estate ducks list` and `estate ducks check` find."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import TypeVar
@@ -6,27 +6,15 @@ from typing import TypeVar
 from estate.cli import session
 from estate.cli.actions.duck_inputs import full_name
 from estate.cli.options import Failure, Where
-from estate.cli.output import terminal
+from estate.cli.output.ducks import DuckRow
 from estate.ducks import Cluster, NotFoundError, ShapeError
 from estate.model.duck_type import DuckTypeSpec, DuckTypeStatus, KindRef
 from estate.model.json import Json, dig
-from estate.model.schema import Model
 from estate.shapes.conformance import Offer
 from estate.shapes.definition import built_in_types, read_spec
 from estate.shapes.membership import Terms
 
 T = TypeVar("T")
-
-
-class Row(Model):
-    """A kind, or without one, the duck type itself."""
-
-    duck_type: str
-    version: str = ""
-    api_version: str = ""
-    kind: str = ""
-    reasons: list[str] = []
-    readable: bool | None = None
 
 
 def in_cluster(where: Where, work: Callable[[Cluster], Awaitable[T]]) -> T:
@@ -43,7 +31,7 @@ def spec_of(given: DuckTypeSpec | str, where: Where) -> DuckTypeSpec:
     return built_in_types().get(given) or in_cluster(where, lambda cluster: cluster.spec(given))
 
 
-async def listed(cluster: Cluster, names: Sequence[str]) -> list[Row]:
+async def listed(cluster: Cluster, names: Sequence[str]) -> list[DuckRow]:
     """From each status. Where no operator has brought that up to date, the kinds are worked out here."""
     bodies = {body["metadata"]["name"]: body for body in await cluster.duck_types()}
     rows = []
@@ -51,13 +39,13 @@ async def listed(cluster: Cluster, names: Sequence[str]) -> list[Row]:
         body = bodies.get(name)
         status = DuckTypeStatus.model_validate(dig(body, "status") or {})
         if body and status.observed_generation == body["metadata"]["generation"]:
-            rows += _rows_of(name, status) or [Row(duck_type=name)]
+            rows += _rows_of(name, status) or [DuckRow(duck_type=name)]
         else:
             rows += await checked(cluster, read_spec(body["spec"]) if body else name, ())
     return rows
 
 
-async def checked(cluster: Cluster, duck_type: DuckTypeSpec | str, kinds: Sequence[str]) -> list[Row]:
+async def checked(cluster: Cluster, duck_type: DuckTypeSpec | str, kinds: Sequence[str]) -> list[DuckRow]:
     spec = await cluster.spec(duck_type)
     if kinds:
         refs = [
@@ -66,51 +54,34 @@ async def checked(cluster: Cluster, duck_type: DuckTypeSpec | str, kinds: Sequen
         versions = [version.model_copy(update={"refs": refs}) for version in spec.versions]
         spec = spec.model_copy(update={"selectors": [], "versions": versions})
     membership, name = await cluster.survey(spec), spec.full_name
-    rows = [Row(duck_type=name, reasons=[fault.message]) for fault in membership.faults]
+    rows = [DuckRow(duck_type=name, reasons=[fault.message]) for fault in membership.faults]
     for claim, verdict in sorted(membership.verdicts.items()):
-        rows.append(Row(duck_type=name, **claim._asdict(), reasons=list(verdict.unmet)))
-    return rows or [Row(duck_type=name)]
+        rows.append(DuckRow(duck_type=name, **claim._asdict(), reasons=list(verdict.unmet)))
+    return rows or [DuckRow(duck_type=name)]
 
 
-def checked_files(spec: DuckTypeSpec, crds: Sequence[Json]) -> list[Row]:
+def checked_files(spec: DuckTypeSpec, crds: Sequence[Json]) -> list[DuckRow]:
     terms = Terms(spec)
-    rows = [Row(duck_type=spec.full_name, reasons=[fault.message]) for fault in terms.faults]
+    rows = [DuckRow(duck_type=spec.full_name, reasons=[fault.message]) for fault in terms.faults]
     for crd in crds:
         try:
             offers = Offer.of_crd(crd)
             for claim in terms.claims_of(crd):
                 reasons = terms.unmet(claim, offers.get(claim.api_version.partition("/")[2]))
-                rows.append(Row(duck_type=spec.full_name, **claim._asdict(), reasons=reasons))
+                rows.append(DuckRow(duck_type=spec.full_name, **claim._asdict(), reasons=reasons))
         except (LookupError, TypeError, AttributeError, ValueError) as error:  # no server has validated a file
             advice = "`kubectl apply --dry-run=server` will say more"
             raise Failure(f"the CRD {crd['metadata']['name']} is malformed ({error!r}); {advice}") from error
     return rows
 
 
-def show(rows: Sequence[Row], output: str | None) -> None:
-    if output in ("json", "yaml"):
-        terminal.structured([row.model_dump(by_alias=True, exclude_none=True) for row in rows], output)
-        return
-    lines = [("DUCK TYPE", "VERSION", "KIND", "API VERSION", "RESULT")]
-    lines += [(row.duck_type, row.version, row.kind, row.api_version, _result(row)) for row in rows]
-    terminal.table([cell or "-" for cell in line] for line in lines)
-
-
-def _rows_of(name: str, status: DuckTypeStatus) -> list[Row]:
+def _rows_of(name: str, status: DuckTypeStatus) -> list[DuckRow]:
     unready = (each.message for each in status.conditions if each.type == "Ready" and each.status != "True")
-    rows = [Row(duck_type=name, reasons=[message]) for message in unready]
+    rows = [DuckRow(duck_type=name, reasons=[message]) for message in unready]
     for version, kinds in status.ducks.items():
-        rows += (Row(duck_type=name, version=version, **each.model_dump(exclude={"scope"})) for each in kinds)
+        rows += (DuckRow(duck_type=name, version=version, **each.model_dump(exclude={"scope"})) for each in kinds)
     for each in status.rejected:
         rows.append(
-            Row(duck_type=name, reasons=[each.message], **each.model_dump(exclude={"message"}, exclude_none=True))
+            DuckRow(duck_type=name, reasons=[each.message], **each.model_dump(exclude={"message"}, exclude_none=True))
         )
     return rows
-
-
-def _result(row: Row) -> str:
-    if row.reasons:
-        return f"{'rejected' if row.kind else 'faulty'}: {'; '.join(row.reasons)}"
-    if not row.kind:
-        return "no kinds"
-    return "conforms, but spec.role cannot read it" if row.readable is False else "conforms"

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from estate.cli.options import NO, Failure
-from estate.cli.output import status as overview
+from estate.cli.output.status import show_brief
 from estate.cli.output.terminal import say
 from estate.cli.session import Session
 from estate.model import marker
@@ -25,5 +25,5 @@ async def reconcile(session: Session, name: str, patience: float) -> int:
         return handled == token or (handled != before and handled == now.annotations.get(marker.RECONCILE))
 
     estate = await session.wait(estate.ref, is_handled, patience)
-    overview.verdict(session, estate)
+    show_brief(session, estate)
     return 0 if estate.ready else NO

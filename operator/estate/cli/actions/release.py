@@ -2,9 +2,7 @@
 
 from dataclasses import replace
 
-from estate.cli.actions.tree import identity_of
 from estate.cli.options import Failure
-from estate.cli.output import status as overview
 from estate.cli.output.terminal import note, say
 from estate.cli.session import MANAGER, Session
 from estate.model import marker
@@ -14,6 +12,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.plan.leaving import Departure, Orphan
 from estate.plan.outcome import Action
+from estate.views.estates import identity_of, ready_of
 
 
 async def release(session: Session, name: str, kind: str, object_name: str, namespace: str | None, now: bool) -> None:
@@ -48,7 +47,7 @@ async def release(session: Session, name: str, kind: str, object_name: str, name
 def _is_held_orphan(estate: Estate, live: Observed) -> bool:
     """A declared object is held too while another controller has it."""
     controlled = any(owner.controller for owner in live.foreign_owners(marker.manager_name(estate.ref)))
-    ready = overview.ready_of(estate)
+    ready = ready_of(estate)
     if ready is None or (controlled and ready.status != "True"):
         return False
     return any(each.object and identity_of(each.object) == live.identity for each in estate.status.held)

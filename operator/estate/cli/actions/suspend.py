@@ -1,8 +1,9 @@
 """`estate suspend` and `resume`."""
 
-from estate.cli.output import status as overview
+from estate.cli.output.status import show_brief
 from estate.cli.output.terminal import say
 from estate.cli.session import Session
+from estate.views.estates import is_judged
 
 
 async def set_suspended(session: Session, name: str, suspended: bool, patience: float) -> None:
@@ -13,4 +14,4 @@ async def set_suspended(session: Session, name: str, suspended: bool, patience: 
     estate = await session.change(estate, spec={"suspend": suspended or None})
     if not patience:
         return say(f"Asked the Estate {estate.ref} to {'stop' if suspended else 'go on'}.")
-    return overview.verdict(session, await session.wait(estate.ref, overview.is_judged, patience))
+    return show_brief(session, await session.wait(estate.ref, is_judged, patience))

@@ -1,4 +1,4 @@
-"""`estate ducks`. The work is imported only when a command runs, so that --help stays quick."""
+"""`estate ducks`."""
 
 import click
 
@@ -23,8 +23,9 @@ def ducks() -> None:
 def list_(names: tuple[str, ...], output: str | None, where: Where) -> None:
     """Show the kinds of each ClusterDuckType, and why others were rejected."""
     from estate.cli.actions import ducks as action
+    from estate.cli.output.ducks import show
 
-    action.show(action.in_cluster(where, lambda cluster: action.listed(cluster, names)), output)
+    show(action.in_cluster(where, lambda cluster: action.listed(cluster, names)), output)
 
 
 @ducks.command()
@@ -42,6 +43,7 @@ def check(duck_type: str, kinds: tuple[str, ...], files: tuple[str, ...], output
     from estate.cli.actions import ducks as action
     from estate.cli.actions.duck_inputs import read_duck_type
     from estate.cli.local import read_manifests
+    from estate.cli.output.ducks import show
 
     if kinds and files:
         raise click.UsageError("give KIND or --file, not both")
@@ -51,7 +53,7 @@ def check(duck_type: str, kinds: tuple[str, ...], files: tuple[str, ...], output
         rows = action.checked_files(action.spec_of(given, where), crds)
     else:
         rows = action.in_cluster(where, lambda cluster: action.checked(cluster, given, kinds))
-    action.show(rows, output)
+    show(rows, output)
     finish(NO if any(row.reasons for row in rows) else 0)
 
 

@@ -20,11 +20,11 @@ def split_object(words: tuple[str, ...]) -> tuple[str, str]:
 def get(name: str | None, all_namespaces: bool, output: str | None, where: Where) -> None:
     """List Estates."""
     from estate.cli import session
-    from estate.cli.output import status as overview
+    from estate.cli.actions import status as action
 
     if name and all_namespaces:
         raise click.UsageError("give NAME or --all-namespaces, not both")
-    session.run(where, lambda opened: overview.get(opened, name, all_namespaces, output))
+    session.run(where, lambda opened: action.get(opened, name, all_namespaces, output))
 
 
 @click.command()
@@ -35,9 +35,9 @@ def get(name: str | None, all_namespaces: bool, output: str | None, where: Where
 def status(name: str, watch: bool, output: str | None, where: Where) -> None:
     """Show how an Estate stands, and what to do next."""
     from estate.cli import session
-    from estate.cli.output import status as overview
+    from estate.cli.actions import status as action
 
-    session.run(where, lambda opened: (overview.watch if watch else overview.status)(opened, name, output))
+    session.run(where, lambda opened: (action.watch if watch else action.status)(opened, name, output))
 
 
 @click.command()

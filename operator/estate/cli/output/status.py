@@ -8,20 +8,16 @@ from itertools import groupby
 
 import click
 
-from estate.cli.output.terminal import Cell, Styled, heading, line, note, say, structured, table
+from estate.cli.output.terminal import Cell, Styled, heading, line, say, structured, table
 from estate.cli.session import Session
-from estate.cluster.api import Selection
-from estate.cluster.watch import Broken, Listed, follow
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import group_of
 from estate.model.json import Json
 from estate.model.problem import Reason
-from estate.model.resource import ESTATES
-from estate.model.spec import Spec
-from estate.model.status import Condition, Contest, Finding, ObjectRef, Summary
+from estate.model.status import Contest, Finding, ObjectRef, Summary
 from estate.plan.conditions import WELL, count, short
-from estate.sources.urls import shown_unparsed
+from estate.views.estates import ready_of, source_of
 
 _LISTED_BELOW = (Reason.CONFLICT, Reason.DRIFTED, Reason.AWAITING_APPROVAL, Reason.UNHEALTHY)
 _RELEASABLE = ("OutOfScope", "Policy", "Owned", "Protected")
@@ -38,17 +34,6 @@ def title(ref: ObjectRef) -> str:
     return f"{ref.kind} {ref.namespace}/{ref.name}" if ref.namespace else f"{ref.kind} {ref.name}"
 
 
-def ready_of(estate: Estate) -> Condition | None:
-    """None until the operator has judged the present spec."""
-    current = (each for each in estate.status.conditions if each.observed_generation == estate.generation)
-    return next((each for each in current if each.type == "Ready"), None)
-
-
-def is_judged(estate: Estate) -> bool:
-    ready = ready_of(estate)
-    return ready is not None and ready.reason != Reason.RECONCILING
-
-
 def state(estate: Estate) -> Styled:
     ready = ready_of(estate)
     if estate.deleting or ready is None:
@@ -58,7 +43,7 @@ def state(estate: Estate) -> Styled:
     return Styled(ready.reason, "red" if ready.status == "False" else "yellow")
 
 
-def verdict(session: Session, estate: Estate) -> None:
+def show_brief(session: Session, estate: Estate) -> None:
     """A line or two, after a command that has changed something."""
     line(f"Estate {estate.ref}: ", state(estate))
     ready = ready_of(estate)
@@ -70,20 +55,20 @@ def verdict(session: Session, estate: Estate) -> None:
         _awaiting(session, estate, estate.status.plan.total)
 
 
-async def get(session: Session, name: str | None, everywhere: bool, output: str | None) -> None:
-    bodies = [await session.body(name)] if name else await session.estates("" if everywhere else session.namespace)
+def show_list(bodies: Sequence[Json], namespace: str, output: str | None, *, single: bool) -> None:
+    """An empty `namespace` means all of them. A `single` Estate is not wrapped in a List."""
     if output in ("json", "yaml"):
         for body in bodies:
             body["metadata"].pop("managedFields", None)
-        structured(bodies[0] if name else {"apiVersion": "v1", "kind": "List", "items": bodies}, output)
+        structured(bodies[0] if single else {"apiVersion": "v1", "kind": "List", "items": bodies}, output)
     elif not bodies:
-        say("No Estates." if everywhere else f"No Estates in the namespace {session.namespace}. Try -A.", err=True)
+        say(f"No Estates in the namespace {namespace}. Try -A." if namespace else "No Estates.", err=True)
     elif output == "name":
         for body in bodies:
             line(f"estate.estate.dev/{body['metadata']['name']}")
     else:
         header = ["NAMESPACE", "NAME", "STATE", "APPLIED", "CONFLICTS", "HELD", "AGE", "HEALTH", "REVISION", "MESSAGE"]
-        columns = slice(0 if everywhere else 1, None if output == "wide" else -3)
+        columns = slice(1 if namespace else 0, None if output == "wide" else -3)
         table(row[columns] for row in (header, *map(_row, bodies)))
 
 
@@ -103,30 +88,11 @@ def _row(body: Json) -> Sequence[Cell]:
     ]
 
 
-async def status(session: Session, name: str, output: str | None) -> None:
-    _show(session, await session.body(name), output)
+def show_separator(output: str | None) -> None:
+    click.echo({None: f"\n--- {time.strftime('%X')}\n", "yaml": "---\n"}.get(output, ""), nl=False)
 
 
-async def watch(session: Session, name: str, output: str | None) -> None:
-    """Until Ctrl-C, or until the Estate has gone."""
-    body = await session.body(name)
-    _show(session, body, output)
-    async for event in follow(session.api, ESTATES, Selection(session.namespace, fields=f"metadata.name={name}")):
-        if isinstance(event, Broken):
-            if event.error.code in (401, 403):
-                raise event.error
-            note(f"{event.error.message}. Trying again.")
-            continue
-        latest = next(iter(event.items), None) if isinstance(event, Listed) else None if event.deleted else event.body
-        if latest is None:
-            break
-        if latest.get("status") != body.get("status"):
-            click.echo({None: f"\n--- {time.strftime('%X')}\n", "yaml": "---\n"}.get(output, ""), nl=False)
-            _show(session, body := latest, output)
-    say(f"The Estate {session.namespace}/{name} is gone.", err=True)
-
-
-def _show(session: Session, body: Json, output: str | None) -> None:
+def show(session: Session, body: Json, output: str | None) -> None:
     if output:
         return structured(body.get("status", {}), output)
     estate = Estate.of(body)
@@ -187,7 +153,7 @@ def _head(session: Session, estate: Estate, summary: Summary) -> None:
     line()
     shared = f", {summary.shared} shared" if summary.shared else ""
     skipped = f"; {count(summary.skipped_files, 'file')} skipped as no manifest" if summary.skipped_files else ""
-    rows: list[Sequence[Cell]] = [("Source", _source(estate)), ("Revision", short(found.revision or "none yet"))]
+    rows: list[Sequence[Cell]] = [("Source", source_of(estate)), ("Revision", short(found.revision or "none yet"))]
     if found.attempted_revision not in (None, found.revision):
         rows.append(("Attempted", short(str(found.attempted_revision))))
     rows.append(("Objects", f"{summary.applied} of {summary.declared} applied{shared}{skipped}"))
@@ -195,22 +161,6 @@ def _head(session: Session, estate: Estate, summary: Summary) -> None:
         text = f"{each.status} for {age(each.last_transition_time)} ({each.reason})"
         rows.append((each.type, Styled(text, "green" if WELL.get(each.type) == each.status else "yellow")))
     table(rows, 2)
-
-
-def _source(estate: Estate) -> str:
-    if not isinstance(estate.spec, Spec):
-        return "unreadable"
-    source = estate.spec.source
-    remote = source.git or source.oci or source.http
-    if remote:
-        place = shown_unparsed(remote.url)
-    elif source.helm:
-        place = f"{shown_unparsed(source.helm.repository)} {source.helm.chart}"
-    elif source.artifact:
-        place = f"{source.artifact.kind} {source.artifact.name}"
-    else:
-        place = f"ConfigMap {source.config_map.name}" if source.config_map else "inline"
-    return place if source.path == "." else f"{place}, path {source.path}"
 
 
 def _argument(ref: ObjectRef) -> str:

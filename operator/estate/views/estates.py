@@ -1,0 +1,59 @@
+"""Reads Estates, and what their spec and status say."""
+
+from collections.abc import Iterable
+
+from estate.cluster.api import Api
+from estate.cluster.errors import ApiError
+from estate.model.estate import Estate
+from estate.model.identity import EstateRef, Identity, group_of
+from estate.model.problem import Reason
+from estate.model.resource import ESTATES
+from estate.model.spec import Spec
+from estate.model.status import Condition, ObjectRef
+from estate.sources.urls import shown_unparsed
+
+
+async def look_up(api: Api, refs: Iterable[EstateRef]) -> dict[EstateRef, Estate | None]:
+    """Those that are gone are left out. None stands for one that the user may not read."""
+    found: dict[EstateRef, Estate | None] = {}
+    for ref in sorted(set(refs)):
+        try:
+            if body := await api.get(ESTATES, *ref):
+                found[ref] = Estate.of(body)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            found[ref] = None
+    return found
+
+
+def ready_of(estate: Estate) -> Condition | None:
+    """None until the operator has judged the present spec."""
+    current = (each for each in estate.status.conditions if each.observed_generation == estate.generation)
+    return next((each for each in current if each.type == "Ready"), None)
+
+
+def is_judged(estate: Estate) -> bool:
+    ready = ready_of(estate)
+    return ready is not None and ready.reason != Reason.RECONCILING
+
+
+def source_of(estate: Estate) -> str:
+    """One line, without the credentials that a URL may hold."""
+    if not isinstance(estate.spec, Spec):
+        return "unreadable"
+    source = estate.spec.source
+    remote = source.git or source.oci or source.http
+    if remote:
+        place = shown_unparsed(remote.url)
+    elif source.helm:
+        place = f"{shown_unparsed(source.helm.repository)} {source.helm.chart}"
+    elif source.artifact:
+        place = f"{source.artifact.kind} {source.artifact.name}"
+    else:
+        place = f"ConfigMap {source.config_map.name}" if source.config_map else "inline"
+    return place if source.path == "." else f"{place}, path {source.path}"
+
+
+def identity_of(ref: ObjectRef) -> Identity:
+    return Identity(group_of(ref.api_version), ref.kind, ref.namespace or "", ref.name)

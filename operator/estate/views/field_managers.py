@@ -1,0 +1,95 @@
+"""An object's managedFields, with the fields that its Estates contest or yield."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from estate.cluster.api import Api
+from estate.model import fields, marker
+from estate.model.estate import Estate
+from estate.model.identity import EstateRef
+from estate.model.json import Json
+from estate.model.observed import Observed
+from estate.model.schema import Model
+from estate.model.status import Contest
+from estate.plan import entries
+from estate.plan.outcome import Holder
+from estate.views.estates import identity_of, look_up
+
+Estates = Mapping[EstateRef, Estate | None]
+
+
+class ManagedField(Model):
+    path: str
+    also_held_by: list[str]
+    contested_by: list[str]
+    yielded_by: list[str]
+
+
+class FieldManager(Model):
+    manager: str
+    operation: str
+    subresource: str | None
+    time: str | None
+    estate: str | None
+    role: str | None
+    fields: list[ManagedField]
+
+
+@dataclass(frozen=True)
+class ManagedObject:
+    observed: Observed
+    estates: Estates  # None for one that the user may not read
+    managers: list[FieldManager]
+
+
+async def managers_of(api: Api, body: Json, *, markers: bool) -> ManagedObject:
+    """`body` needs only its metadata. `markers` also lists Estate's own labels and annotations."""
+    observed = Observed.of(body)
+    estates = await look_up(api, observed.estates)
+    managers = sorted(
+        _managers(body, observed, estates, markers),
+        key=lambda each: (each.estate is None, each.subresource == "status", each.manager),
+    )
+    return ManagedObject(observed, estates, managers)
+
+
+def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -> Iterator[FieldManager]:
+    held = entries.held_fields(body)
+    times = {entries.holder_of(entry): entry.get("time") for entry in entries.entries_of(body)}
+    refs = {Holder(marker.manager_name(ref), "Apply"): ref for ref in estates}
+    conflicts = [(ref, c) for ref, estate in estates.items() if estate for c in estate.status.conflicts]
+    yields = [(ref, c) for ref, estate in estates.items() if estate for c in estate.status.yielded]
+
+    def against(holder: Holder, path: str, contests: list[tuple[EstateRef, Contest]]) -> list[str]:
+        return [
+            str(ref)
+            for ref, each in contests
+            if each.manager == holder.manager and path in each.fields and identity_of(each.object) == observed.identity
+        ]
+
+    for holder, paths in held.items():
+        leaves, listed = fields.leaves(fields.from_paths(paths)), []
+        for path in sorted(paths):
+            shown = fields.display(path)
+            field = ManagedField(
+                path=shown,
+                also_held_by=sorted({o.manager for o in held if o.manager != holder.manager and path in held[o]}),
+                contested_by=against(holder, shown, conflicts),
+                yielded_by=against(holder, shown, yields),
+            )
+            if field.contested_by or (path in leaves and (markers or not _is_marker(path))):
+                listed.append(field)
+        ref = refs.get(holder)
+        yield FieldManager(
+            manager=holder.manager,
+            operation=holder.operation,
+            subresource=holder.subresource or None,
+            time=times[holder],
+            estate=str(ref) if ref else None,
+            role=observed.estates[ref] if ref else None,
+            fields=listed,
+        )
+
+
+def _is_marker(path: fields.Path) -> bool:
+    return len(path) == 3 and path[0] == "f:metadata" and marker.is_marker_key(path[2][2:])

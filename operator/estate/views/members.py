@@ -1,0 +1,82 @@
+"""Finds an Estate's members by their marker."""
+
+import asyncio
+from dataclasses import dataclass
+
+from estate.cluster.api import Api, Selection
+from estate.cluster.discovery import Discovery
+from estate.cluster.errors import ApiError
+from estate.model import marker
+from estate.model.estate import Estate
+from estate.model.json import Json
+from estate.model.observed import Observed
+from estate.model.resource import Resource
+from estate.model.schema import Model
+from estate.model.spec import Scope, Spec
+from estate.model.status import ObjectRef
+from estate.plan.health import State, assess
+from estate.plan.scope import Bounds
+from estate.views.estates import identity_of, look_up
+
+
+class Member(Model):
+    object: ObjectRef
+    role: str
+    health: State
+    sharers: list[str]
+    contested: bool
+    held: str | None
+
+
+@dataclass(frozen=True)
+class MemberList:
+    members: list[Member]
+    unlisted: list[str]  # kinds that the user could not list, if members seem to be missing
+
+
+async def members_of(api: Api, discovery: Discovery, estate: Estate) -> MemberList:
+    bodies, unlisted = await _labelled(api, discovery, estate)
+    seen = [(observed, body) for body in bodies if (observed := Observed.of(body)).role(estate.ref)]
+    existing = await look_up(api, (ref for observed, _ in seen for ref in observed.estates))
+    status = estate.status
+    held = {identity_of(each.object): each.reason for each in status.held if each.object}
+    contested = {identity_of(each.object) for each in status.conflicts}
+    overdue = {identity_of(each.object) for each in status.unhealthy if each.object and each.reason == State.FAILED}
+    members = [
+        Member(
+            object=ObjectRef.model_validate(observed.reference()),
+            role=str(observed.role(estate.ref)),
+            health=State.FAILED if observed.identity in overdue else assess(body).state,
+            sharers=[str(ref) for ref in sorted(observed.estates) if ref in existing and ref != estate.ref],
+            contested=observed.identity in contested,
+            held=held.get(observed.identity),
+        )
+        for observed, body in sorted(seen, key=lambda pair: (pair[0].identity.namespace, *pair[0].identity[1:]))
+    ]
+    # Few users may list every kind, so that is reported only when status counts more members.
+    incomplete = not status.summary or len(members) < status.summary.applied + status.summary.held
+    return MemberList(members, sorted(unlisted) if incomplete else [])
+
+
+async def _labelled(api: Api, discovery: Discovery, estate: Estate) -> tuple[list[Json], set[str]]:
+    bounds = Bounds(estate.ref, estate.spec.scope if isinstance(estate.spec, Spec) else Scope())
+    places = {estate.ref.namespace, *(name for name in bounds.namespaces if "*" not in name and "?" not in name)}
+    bodies: list[Json] = []
+    unlisted: set[str] = set()
+
+    async def collect(resource: Resource, namespace: str = "") -> None:
+        selection = Selection(namespace, marker.label_key(estate.ref), metadata_only=resource.kind == "Secret")
+        try:
+            bodies.extend(await api.list(resource, selection))
+        except ApiError as error:
+            if error.code == 0:
+                raise
+            narrow = error.code == 403 and resource.namespaced and not namespace
+            if bounds.covers_kind(resource) and (bounds.has_globs or not narrow):
+                unlisted.add(resource.kind)
+            for place in places if narrow else ():
+                await collect(resource, place)
+
+    served = (await discovery.refresh()).preferred.values()
+    await asyncio.gather(*(collect(resource) for resource in served if {"list", "patch"} <= resource.verbs))
+    return bodies, unlisted
