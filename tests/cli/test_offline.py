@@ -114,6 +114,16 @@ def test_lint_checks_the_scope_of_a_given_estate(offline, tmp_path):
     offline("lint", tmp_path / "deploy", "-f", "-", input=wide)
 
 
+def test_lint_says_how_to_reach_a_base_outside_the_folder(offline, tmp_path):
+    (tmp_path / "kustomization.yaml").write_text("resources: [../base]")
+    assert "add --path" in offline("lint", tmp_path, code=1).stderr
+
+
+def test_lint_takes_no_advice_from_a_file_name(offline, tmp_path):
+    (tmp_path / "spec.decryption.yaml").write_text("kind: ConfigMap")
+    assert "--age-key-file" not in offline("lint", tmp_path, code=1).stderr
+
+
 def test_lint_decrypts_with_a_local_key(offline, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(program("sops").parent))
     key, file = tmp_path / "key.txt", tmp_path / "login.yaml"

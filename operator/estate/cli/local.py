@@ -18,7 +18,7 @@ from estate.render.renderer import Renderer
 from estate.sources.addresses import AllowRule
 from estate.sources.fetcher import Fetcher
 
-_OPERATORS_ADVICE = "to let Estates outside the operator's namespace reach it, run the operator with"
+_ADVICE = "if you trust the Estate to reach it from this machine, add"
 
 
 def read_manifests(path: str, kind: str) -> list[Manifest]:
@@ -62,9 +62,5 @@ async def renderer(allow_source: Sequence[str]) -> AsyncIterator[tuple[Fetcher, 
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--allow-source") from error
     with tempfile.TemporaryDirectory(prefix="estate-", ignore_cleanup_errors=True) as cache:
-        async with Fetcher(Path(cache), allowed) as fetcher, Renderer(fetcher) as made:
+        async with Fetcher(Path(cache), allowed, advice=_ADVICE) as fetcher, Renderer(fetcher) as made:
             yield fetcher, made
-
-
-def for_this_machine(problem: Problem) -> str:
-    return problem.message.replace(_OPERATORS_ADVICE, "if you trust the Estate to reach it from this machine, add")

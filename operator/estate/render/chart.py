@@ -12,7 +12,7 @@ from estate.model.json import Json
 from estate.model.problem import Problem
 from estate.model.wording import listing
 from estate.render import documents, limits
-from estate.render.errors import invalid, printable
+from estate.render.errors import OutsideSource, invalid, printable
 from estate.render.remotes import Remote
 from estate.render.supply import Shelf, Supply, resolve
 from estate.sources.archives import unpack
@@ -118,7 +118,9 @@ class Chart:
         place = f"{shelf.name(posixpath.join(root, 'Chart.yaml'))}, dependency {name[:100]}"
         if repository.startswith("file://"):
             if (path := resolve(root, repository.removeprefix("file://"))) is None:
-                raise invalid(place, "the path leads out of the source. Use a relative path that stays inside it.")
+                raise invalid(
+                    place, "the path leads out of the source. Use a relative path that stays inside it.", OutsideSource
+                )
             return shelf, path
         if not repository.startswith(("https://", "http://", "oci://")):
             raise invalid(place, "it is not under charts/. Add it there, or give its repository as a URL.")

@@ -12,8 +12,16 @@ class Flaw(Exception):
         self.line = line
 
 
-def invalid(place: str, message: str) -> Problem:
-    return Problem(Reason.INVALID_MANIFEST, f"{printable(place)}: {message}", permanent=True)
+class NeedsDecryption(Problem):
+    """The source uses SOPS in a way that needs spec.decryption."""
+
+
+class OutsideSource(Problem):
+    """A path leads out of the source."""
+
+
+def invalid(place: str, message: str, kind: type[Problem] = Problem) -> Problem:
+    return kind(Reason.INVALID_MANIFEST, f"{printable(place)}: {message}", permanent=True)
 
 
 def printable(name: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from estate.model.content import Manifest
 from estate.model.json import dig
 from estate.render import limits, objects
-from estate.render.errors import Flaw, invalid
+from estate.render.errors import Flaw, NeedsDecryption, invalid
 from estate.render.limits import Budget
 from estate.render.reader import compact
 from estate.render.settings import RenderSettings
@@ -26,7 +26,7 @@ def finish(manifests: Iterable[Manifest], settings: RenderSettings, budget: Budg
         budget.pause()
         if b'"ENC[' in manifest.json and _CIPHERTEXT.search(manifest.json):
             advice = "Keep it in a file of its own, with its `sops` section, and set spec.decryption."
-            raise invalid(manifest.origin, f"a value is still encrypted. {advice}")
+            raise invalid(manifest.origin, f"a value is still encrypted. {advice}", NeedsDecryption)
         if variables and b"${" in manifest.json and _AS_TYPED not in manifest.json:
             manifest = _substitute(manifest, variables, secret_names, budget)
         if _KEEP.encode() in manifest.json:

@@ -11,7 +11,7 @@ import orjson
 
 from estate.model.json import Json, encode
 from estate.render import documents, limits
-from estate.render.errors import invalid, printable
+from estate.render.errors import NeedsDecryption, OutsideSource, invalid, printable
 from estate.render.kustomization import (
     FILE_NAMES,
     KUSTOMIZATION_FIELDS,
@@ -135,7 +135,9 @@ class Overlay:
             if remote.type == "http" and len(shelf.under("")) == 1:
                 path = shelf.under("")[0]
         if path is None:
-            raise invalid(where, "the path leads out of the source. Use a relative path that stays inside it.")
+            raise invalid(
+                where, "the path leads out of the source. Use a relative path that stays inside it.", OutsideSource
+            )
         if not shelf.has(path) and not (may_be_base and shelf.under(path)):
             # A literal or a patch that slipped into this field is not to be quoted.
             quotable = reference.text == reference.target and not set(text) & set(" =\n")
@@ -148,7 +150,9 @@ class Overlay:
         kind = str(plugin.get("kind")) if isinstance(plugin, dict) else ""
         if not kind.endswith(("Generator", "Transformer")) or plugin.get("apiVersion") != "builtin" or "Helm" in kind:
             advice = "For SOPS, list the files under resources and set spec.decryption."
-            raise invalid(name, f"only kustomize's built-in plugins are run, and not the one for Helm. {advice}")
+            raise invalid(
+                name, f"only kustomize's built-in plugins are run, and not the one for Helm. {advice}", NeedsDecryption
+            )
         for reference in references(plugin, PLUGIN_FIELDS):
             if reference.is_inline:
                 continue

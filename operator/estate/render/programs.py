@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from estate.render import limits
-from estate.render.errors import invalid
+from estate.render.errors import OutsideSource, invalid
 from estate.sources import process
 from estate.sources.problems import TooLarge, unavailable
 from estate.sources.process import ProcessResult
@@ -58,7 +58,7 @@ def _write(folder: Path, command: Command) -> None:
     (folder / "work").mkdir()
     for name, content in command.files.items():
         if name.startswith("/") or "\0" in name or ".." in PurePosixPath(name).parts:
-            raise invalid(command.place, "a file's name leads out of the source. Rename it.")
+            raise invalid(command.place, "a file's name leads out of the source. Rename it.", OutsideSource)
         file = folder / "work" / name
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_bytes(content)

@@ -15,7 +15,7 @@ from estate.model.spec import Spec
 from estate.render import limits, remotes
 from estate.render.cache import RenderCache
 from estate.render.capabilities import CapabilityUse
-from estate.render.errors import invalid, printable
+from estate.render.errors import OutsideSource, invalid, printable
 from estate.render.finish import finish
 from estate.render.helm import Helm
 from estate.render.job import Job, Target, Workshop
@@ -128,7 +128,7 @@ def _choose(supply: Supply, settings: RenderSettings) -> Recipe:
     source, shelf = settings.spec.source, supply.source
     path = resolve("", source.path.strip().lstrip("/"))
     if path is None:
-        raise invalid("spec.source.path", "the path leads out of the source. Remove the `..`.")
+        raise invalid("spec.source.path", "the path leads out of the source. Remove the `..`.", OutsideSource)
     if source.inline is not None and not path:
         path = shelf.under("")[0]
     if shelf.has(path):

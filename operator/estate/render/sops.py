@@ -10,7 +10,7 @@ from typing import Any
 from estate.model.json import Json, dig
 from estate.model.problem import Problem
 from estate.render import documents
-from estate.render.errors import invalid
+from estate.render.errors import NeedsDecryption, invalid
 from estate.render.job import Job
 from estate.render.limits import Budget
 from estate.render.programs import Command
@@ -77,7 +77,9 @@ async def _run(job: Job, place: str, part: Part) -> bytes:
     keys = job.settings.age_keys
     if keys is None:
         raise invalid(
-            place, "the file is encrypted with SOPS. Set spec.decryption.secretRef to a Secret with its age key."
+            place,
+            "the file is encrypted with SOPS. Set spec.decryption.secretRef to a Secret with its age key.",
+            NeedsDecryption,
         )
     cache_key = (hashlib.sha256(keys.encode()).digest(), hashlib.sha256(part.text).digest(), part.format)
     if (known := job.workshop.plaintexts.get(cache_key)) is not None:

@@ -9,6 +9,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Self
 
 TYPES = ("git", "oci", "http", "helm", "artifact")
+OPERATOR_ADVICE = "to let Estates outside the operator's namespace reach it, run the operator with"
 
 # Clouds hand out the node's credentials here, outside the link-local ranges.
 _METADATA = frozenset(
@@ -77,14 +78,14 @@ class AllowRule:
         return self.type in (None, kind) and fnmatchcase(host, self.host)
 
 
-def refusal(kind: str, host: str, address: str, trusted: bool, allowed: Sequence[AllowRule]) -> str | None:
+def refusal(
+    kind: str, host: str, address: str, trusted: bool, allowed: Sequence[AllowRule], advice: str = OPERATOR_ADVICE
+) -> str | None:
     """Why a source of this type may not connect to `address`, which `host` resolved to. None if it may."""
     match zone(address):
         case Zone.FORBIDDEN:
             return f"{host} is a link-local, multicast or cloud metadata address, which no source may use"
         case Zone.PRIVATE if not trusted and not any(rule.matches(kind, host) for rule in allowed):
-            return (
-                f"{host} is a private or loopback address; to let Estates outside the operator's namespace "
-                f"reach it, run the operator with --allow-source {kind}={host.removesuffix('.')}"
-            )
+            flag = f"--allow-source {kind}={host.removesuffix('.')}"
+            return f"{host} is a private or loopback address; {advice} {flag}"
     return None

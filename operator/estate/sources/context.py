@@ -23,6 +23,7 @@ class Context:
     trusted: bool
     not_before: float
     allowed: Sequence[AllowRule]
+    advice: str
     limits: Limits
     workspace: Workspace
     cache: Cache
@@ -30,7 +31,9 @@ class Context:
     async def resolve(self, host: str) -> list[str]:
         """The addresses of `host` that this source may use. Connect to these, never to the name."""
         addresses = [host] if is_address(host) else await self._look_up(host)
-        refusals = {address: refusal(self.kind, host, address, self.trusted, self.allowed) for address in addresses}
+        refusals = {
+            address: refusal(self.kind, host, address, self.trusted, self.allowed, self.advice) for address in addresses
+        }
         if all(refusals.values()):
             raise refused(str(refusals[addresses[0]]))
         return [address for address, reason in refusals.items() if reason is None]

@@ -13,7 +13,7 @@ from estate.model.content import Inputs, Snapshot
 from estate.model.problem import Problem
 from estate.model.source import ArtifactSource, GitRef, HelmSource, HttpSource, LocalRef, OciSource, Source
 from estate.sources import helm, urls
-from estate.sources.addresses import AllowRule
+from estate.sources.addresses import OPERATOR_ADVICE, AllowRule
 from estate.sources.cache import Cache
 from estate.sources.context import Context
 from estate.sources.credentials import SourceCredentials
@@ -38,8 +38,17 @@ class Access:
 class Fetcher:
     """Use it as an async context manager. Fetching raises Problem, and so may reading a file of the tree."""
 
-    def __init__(self, cache_dir: Path, allowed: Sequence[AllowRule], limits: Limits | None = None) -> None:
+    def __init__(
+        self,
+        cache_dir: Path,
+        allowed: Sequence[AllowRule],
+        limits: Limits | None = None,
+        *,
+        advice: str = OPERATOR_ADVICE,
+    ) -> None:
+        """When a private address is refused, `advice` comes before the --allow-source flag that would allow it."""
         self._allowed = tuple(allowed)
+        self._advice = advice
         self._limits = limits or Limits()
         self._workspace = Workspace(cache_dir)
         self._cache = Cache(self._limits.cache)
@@ -124,6 +133,7 @@ class Fetcher:
             trusted=access.trusted,
             not_before=access.not_before,
             allowed=self._allowed,
+            advice=self._advice,
             limits=self._limits,
             workspace=self._workspace,
             cache=self._cache,

@@ -25,6 +25,7 @@ from estate.plan.desired import check_scope, prepare
 from estate.plan.masking import mask
 from estate.plan.order import is_custom
 from estate.plan.scope import Bounds
+from estate.render.errors import NeedsDecryption, OutsideSource
 from estate.render.renderer import Target
 from estate.sandbox.programs import DEFAULT_KUBERNETES
 from estate.sources.fetcher import Access
@@ -84,11 +85,11 @@ def lint(
         problems = list(dict.fromkeys(_check(rendering.manifests, ref, spec, in_scope=bool(file))))
     except Problem as problem:
         if problem.reason is not Reason.INVALID_MANIFEST:
-            raise Failure(local.for_this_machine(problem)) from problem
+            raise Failure(problem.message) from problem
         rendering, problems = Rendering("", ()), [problem.message]
-        if "spec.decryption" in problem.message and not keys:
+        if isinstance(problem, NeedsDecryption) and not keys:
             note("lint reads no cluster, so it decrypts only with --age-key-file.")
-        if "leads out of the source" in problem.message and path == ".":
+        if isinstance(problem, OutsideSource) and path == ".":
             note("DIR is the whole source. For an overlay, give the folder that holds its bases too, and add --path.")
     if not rendering.manifests and not problems and not spec.for_each:
         problems.append(f"{root / path} holds no manifests.")

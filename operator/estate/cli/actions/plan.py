@@ -57,7 +57,7 @@ async def plan(session: Session, request: Request) -> plan_report.PlanReport:
         try:
             return await _preview(session, account, estate, spec, request, notes, wary, step)
         except Problem as problem:
-            raise Failure(local.for_this_machine(problem)) from problem
+            raise Failure(problem.message) from problem
 
 
 async def _preview(

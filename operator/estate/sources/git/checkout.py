@@ -15,7 +15,7 @@ from estate.model.problem import Problem
 from estate.sources import urls
 from estate.sources.context import Context
 from estate.sources.git import over_http, over_ssh
-from estate.sources.git.program import Git, Route
+from estate.sources.git.program import Git, Route, UnadvertisedCommit, UnknownCommit
 from estate.sources.git.refs import ResolvedRef
 from estate.sources.layout import LayoutEntry, Link, Unreadable
 from estate.sources.limits import size
@@ -91,14 +91,12 @@ class _Checkout:
             login = self.context.credentials.authorization if may_hear(self.home, url) else None
             route = await over_http.route(git, url, login)
         await git.run("init", "--quiet", "--bare", "--template=", f"--object-format={target.digest.partition(':')[0]}")
+        missing = unavailable(f"the repository has no commit {target.commit}")
         try:
             await _download(git, route, "--depth=1", "origin", target.advertised)
-        except Problem as problem:
-            missing = unavailable(f"the repository has no commit {target.commit}")
-            if "not our ref" in problem.message:
-                raise missing from None
-            if "unadvertised object" not in problem.message:
-                raise
+        except UnknownCommit:
+            raise missing from None
+        except UnadvertisedCommit:
             # An older server gives a commit only as part of a branch's or a tag's history.
             await _download(git, route, "origin", "refs/heads/*:refs/heads/*", "refs/tags/*:refs/tags/*")
             if not await git.run("rev-list", "--ignore-missing", "--max-count=1", target.commit):

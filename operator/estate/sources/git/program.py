@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
+from estate.model.problem import Problem, Reason
 from estate.sources import process
 from estate.sources.context import Context
 from estate.sources.limits import MIB
@@ -35,6 +36,17 @@ _ADVICE = {
     "invalid format": "the Secret's identity is not a private key",
     "Permission denied (": "the server refused the Secret's identity; check the key, its password and the user",
 }
+
+
+class UnknownCommit(Problem):
+    """The server does not have the commit."""
+
+
+class UnadvertisedCommit(Problem):
+    """The server gives no commit by its hash alone."""
+
+
+_PROBLEMS = {"not our ref": UnknownCommit, "unadvertised object": UnadvertisedCommit}
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +104,11 @@ class Git:
             return TooLarge("an object in the repository", "256 MiB")
         advice = next((advice for sign, advice in _ADVICE.items() if sign in said), None)
         said = said.partition("fatal: Could not read from remote")[0].replace(str(self.folder), "").strip()
-        return unavailable(advice or f"git failed: {self.context.credentials.quote(said) or f'exit {outcome.code}'}")
+        if advice:
+            return unavailable(advice)
+        kind = next((kind for sign, kind in _PROBLEMS.items() if sign in said), Problem)
+        cause = self.context.credentials.quote(said) or f"exit {outcome.code}"
+        return kind(Reason.SOURCE_UNAVAILABLE, f"git failed: {cause}")
 
 
 def installed(program: str) -> str:
