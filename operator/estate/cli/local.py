@@ -42,7 +42,7 @@ def locate(folder: Path, path: str) -> tuple[Path, str]:
     parts = PurePosixPath(path.strip().lstrip("/")).parts
     if not parts or folder.joinpath(*parts).exists():
         return folder, path
-    if folder.resolve().parts[-len(parts) :] == parts:  # an overlay needs what lies above it
+    if folder.resolve().parts[-len(parts) :] == parts:  # an overlay needs its parent folders
         return folder.resolve().parents[len(parts) - 1], path
     return folder, "."
 

@@ -36,7 +36,7 @@ class Where:
 
 
 def _where(context: click.Context) -> Where:
-    """As with kubectl, the options may stand before the command or after it."""
+    """As with kubectl, the options may come before or after the command."""
     given = {**context.find_root().params, **{key: value for key, value in context.params.items() if value}}
     return Where(given.get("kubeconfig"), given.get("context"), given.get("namespace"))
 

@@ -14,7 +14,7 @@ from estate.sources.urls import shown_unparsed
 
 
 async def look_up(api: Api, refs: Iterable[EstateRef]) -> dict[EstateRef, Estate | None]:
-    """Those that are gone are left out. None stands for one that the user may not read."""
+    """Deleted Estates are left out. None means one that the user may not read."""
     found: dict[EstateRef, Estate | None] = {}
     for ref in sorted(set(refs)):
         try:
@@ -28,7 +28,7 @@ async def look_up(api: Api, refs: Iterable[EstateRef]) -> dict[EstateRef, Estate
 
 
 def ready_of(estate: Estate) -> Condition | None:
-    """None until the operator has judged the present spec."""
+    """None until status covers the current generation."""
     current = (each for each in estate.status.conditions if each.observed_generation == estate.generation)
     return next((each for each in current if each.type == "Ready"), None)
 

@@ -1,4 +1,4 @@
-"""`estate approve`. No connection stays open while the user thinks."""
+"""`estate approve`. No connection stays open during the prompt."""
 
 from collections import Counter
 

@@ -34,9 +34,7 @@ _EXTRAS = {
 
 
 @dataclass(frozen=True)
-class Order:
-    """The command's options."""
-
+class CreateOptions:
     name: str
     git: str | None
     oci: str | None
@@ -79,26 +77,26 @@ def read_inline(file: IO[bytes]) -> str:
         raise Failure("the file for --inline is not UTF-8 text.") from None
 
 
-def estate_for(order: Order, namespace: str) -> Json:
-    scope: Json = {"namespaces": order.namespaces or None, "clusterResources": order.cluster_resources or None}
-    if order.namespaces and namespace not in order.namespaces and not order.is_wide:
-        scope["defaultNamespace"] = order.namespaces[0]
+def estate_for(options: CreateOptions, namespace: str) -> Json:
+    scope: Json = {"namespaces": options.namespaces or None, "clusterResources": options.cluster_resources or None}
+    if options.namespaces and namespace not in options.namespaces and not options.is_wide:
+        scope["defaultNamespace"] = options.namespaces[0]
     spec = {
-        "source": {**_source(order), "path": order.path},
+        "source": {**_source(options), "path": options.path},
         "scope": scope if any(scope.values()) else None,
-        "serviceAccountName": order.service_account,
-        "interval": order.interval,
-        "policy": {"existing": "Adopt"} if order.adopt else None,
-        "approval": "Manual" if order.manual else None,
+        "serviceAccountName": options.service_account,
+        "interval": options.interval,
+        "policy": {"existing": "Adopt"} if options.adopt else None,
+        "approval": "Manual" if options.manual else None,
     }
-    body = estate_file.without_nulls(_object(API_VERSION, "Estate", namespace, order.name, spec=spec))
+    body = estate_file.without_nulls(_object(API_VERSION, "Estate", namespace, options.name, spec=spec))
     if faults := estate_file.faults(body):
         raise Failure("\n".join(faults))
     return body
 
 
-def _source(order: Order) -> Json:
-    given = {key: value for key, value in vars(order).items() if value is not None}
+def _source(options: CreateOptions) -> Json:
+    given = {key: value for key, value in vars(options).items() if value is not None}
     kinds = [kind for kind in _EXTRAS if kind in given]
     if len(kinds) != 1:
         raise click.UsageError("give one source: --git, --oci, --http, --helm, --config-map or --inline")
@@ -106,18 +104,20 @@ def _source(order: Order) -> Json:
     if misplaced := sorted({name for names in _EXTRAS.values() for name in names if name in given} - {*_EXTRAS[kind]}):
         raise click.UsageError(f"--{misplaced[0]} does not go with --{kind.replace('_', '-')}")
     if kind in ("inline", "config_map"):
-        return {"inline": order.inline} if kind == "inline" else {"configMap": {"name": order.config_map}}
-    login = {"secretRef": {"name": order.secret} if order.secret else None}
+        return {"inline": options.inline} if kind == "inline" else {"configMap": {"name": options.config_map}}
+    login = {"secretRef": {"name": options.secret} if options.secret else None}
     if kind == "helm":
-        if not order.chart:
+        if not options.chart:
             raise click.UsageError("--helm needs --chart")
-        return {"helm": {"repository": order.helm, "chart": order.chart, "version": order.semver, **login}}
+        return {"helm": {"repository": options.helm, "chart": options.chart, "version": options.semver, **login}}
     ref = {name: given[name] for name in _REFS.get(kind, ()) if name in given}
     return {kind: {"url": given[kind], "ref": ref or None, **login}}
 
 
-def access_for(order: Order, namespace: str, *, new_account: bool = True, passes_fence: bool = False) -> Iterator[Json]:
-    account = order.service_account
+def access_for(
+    options: CreateOptions, namespace: str, *, new_account: bool = True, passes_fence: bool = False
+) -> Iterator[Json]:
+    account = options.service_account
     subjects = [{"kind": "ServiceAccount", "name": account, "namespace": namespace}]
 
     def binding(place: str | None, name: str, role: str, role_kind: str = "ClusterRole") -> Json:
@@ -127,22 +127,22 @@ def access_for(order: Order, namespace: str, *, new_account: bool = True, passes
         )
         return _object(f"{RBAC}/v1", kind, place, name, roleRef=ref, subjects=subjects)
 
-    if new_account and order.is_wide and not order.cluster_role:
+    if new_account and options.is_wide and not options.cluster_role:
         raise click.UsageError("this scope needs rights across the cluster. Name them with --cluster-role")
     if new_account:
         yield _object("v1", "ServiceAccount", namespace, account, automountServiceAccountToken=False)
-    at_home = [order.cluster_role]
-    if order.cluster_role:
-        yield binding(None, f"estate:{namespace}:{account}:{order.cluster_role}", order.cluster_role)
-    if role := order.role or ("admin" if new_account and not order.cluster_role else None):
-        for place in (name for name in order.namespaces or [namespace] if "*" not in name and "?" not in name):
+    local_roles = [options.cluster_role]
+    if options.cluster_role:
+        yield binding(None, f"estate:{namespace}:{account}:{options.cluster_role}", options.cluster_role)
+    if role := options.role or ("admin" if new_account and not options.cluster_role else None):
+        for place in (name for name in options.namespaces or [namespace] if "*" not in name and "?" not in name):
             yield binding(
                 place, f"{account}-{role}" if place == namespace else f"estate:{namespace}:{account}:{role}", role
             )
-            at_home += [role] * (place == namespace)
-    if not passes_fence and not any(role in _ROLES_WITH_THAT_VERB for role in at_home):
-        name = f"{order.name}-members"
-        rule = {"apiGroups": [GROUP], "resources": ["estates"], "resourceNames": [order.name], "verbs": [_FENCE_VERB]}
+            local_roles += [role] * (place == namespace)
+    if not passes_fence and not any(role in _ROLES_WITH_THAT_VERB for role in local_roles):
+        name = f"{options.name}-members"
+        rule = {"apiGroups": [GROUP], "resources": ["estates"], "resourceNames": [options.name], "verbs": [_FENCE_VERB]}
         yield _object(f"{RBAC}/v1", "Role", namespace, name, rules=[rule])
         yield binding(namespace, name, name, "Role")
 
@@ -152,15 +152,18 @@ def _object(api_version: str, kind: str, namespace: str | None, name: str, **res
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **rest}
 
 
-async def create(session: Session, order: Order, patience: float) -> int:
-    namespace, account = session.namespace, order.service_account
+async def create(session: Session, options: CreateOptions, patience: float) -> int:
+    namespace, account = session.namespace, options.service_account
     if ESTATES.group_kind not in (await session.discovery.refresh()).preferred:
         raise Failure(NOT_INSTALLED)
     exists = bool(await session.api.get(SERVICE_ACCOUNTS, namespace, account, metadata_only=True))
-    passes = exists and await _passes_fence(session, order)
-    wanted = [*access_for(order, namespace, new_account=not exists, passes_fence=passes), estate_for(order, namespace)]
+    passes = exists and await _passes_fence(session, options)
+    wanted = [
+        *access_for(options, namespace, new_account=not exists, passes_fence=passes),
+        estate_for(options, namespace),
+    ]
     missing = [body for body in wanted if await _is_missing(session, body)]
-    if exists and not (order.role or order.cluster_role):
+    if exists and not (options.role or options.cluster_role):
         line(f"ServiceAccount {namespace}/{account} exists, and keeps the roles that it has")
     for body in missing:
         identity = Identity.of(body)
@@ -168,17 +171,17 @@ async def create(session: Session, order: Order, patience: float) -> int:
         line(f"{identity} created")
     if not patience:
         return 0
-    estate = await session.wait(EstateRef(namespace, order.name), is_judged, patience)
+    estate = await session.wait(EstateRef(namespace, options.name), is_judged, patience)
     show_brief(session, estate)
-    if order.inline is not None and "kind: Secret" in order.inline:
+    if options.inline is not None and "kind: Secret" in options.inline:
         note("whoever may read the Estate can read the Secret in its inline source.")
     return 0 if estate.ready or estate.status.plan else NO
 
 
-async def _passes_fence(session: Session, order: Order) -> bool:
-    account = session.api.acting_as(account_user(session.namespace, order.service_account))
+async def _passes_fence(session: Session, options: CreateOptions) -> bool:
+    account = session.api.acting_as(account_user(session.namespace, options.service_account))
     try:
-        return await account.may(_FENCE_VERB, ESTATES, session.namespace, order.name)
+        return await account.may(_FENCE_VERB, ESTATES, session.namespace, options.name)
     except ApiError as error:
         if error.code != 403:
             raise
@@ -186,7 +189,7 @@ async def _passes_fence(session: Session, order: Order) -> bool:
 
 
 async def _is_missing(session: Session, body: Json) -> bool:
-    """Everything is tried first, so that a refusal leaves nothing half made."""
+    """A dry run comes first, so that a refusal leaves nothing half created."""
     identity = Identity.of(body)
     resource = session.discovery.catalog.preferred[identity.group_kind]
     try:
@@ -196,7 +199,7 @@ async def _is_missing(session: Session, body: Json) -> bool:
             command = session.command("create", "namespace", identity.namespace, program="kubectl")
             raise Failure(f"the namespace {identity.namespace} does not exist. First: {command}") from error
         if error.code == 404 and body.get("roleRef", {}).get("kind") == "Role":
-            return True  # its Role is yet to be made
+            return True  # its Role does not exist yet
         if error.code != 409:
             raise Failure(f"{error.message.rstrip('.')}. Nothing was created.") from error
         live = await session.api.get(resource, identity.namespace, identity.name) or {}

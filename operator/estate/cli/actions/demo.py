@@ -1,4 +1,4 @@
-"""The demo's steps. Every command that it prints is run, and every claim is waited for."""
+"""`estate demo`. It runs each command that it prints, and waits for each result."""
 
 import os
 import shlex
@@ -49,7 +49,7 @@ _CLAIM = _object(
 
 
 @dataclass
-class Tour:
+class Demo:
     plane: ControlPlane
     operator: Operator
     pause: float
@@ -76,7 +76,7 @@ class Tour:
         self.run("kubectl scale deployment web --replicas=5")
         self.until("the conflict", lambda: self.status("shop", "conflicts"))
         self.run("estate status shop")
-        self.rest()
+        self.end_paragraph()
         say("A contested field blocks nothing else. The source moves to the image web:2.")
         self.declare("shop", _deployment("web:2"), _SERVICE, _SETTINGS, _CLAIM)
         self.until("the new image", lambda: "web:2" in self.plane.kubectl("get", "deployment/web", "-o=wide"))
@@ -93,7 +93,7 @@ class Tour:
         self.declare("metrics", _service("metrics", 9090))
         self.until("metrics to join", lambda: self.status("metrics", "summary", "shared"))
         self.run("estate who service/web")
-        self.rest()
+        self.end_paragraph()
         say("When one owner leaves, only its own fields go.")
         self.run("kubectl delete estate metrics")
         self.run("kubectl get service web")
@@ -119,12 +119,12 @@ class Tour:
                 line(row.removesuffix(".0"))
 
     def step(self, title: str, story: str) -> None:
-        self.rest()
+        self.end_paragraph()
         self.steps += 1
         line(Styled(f"{self.steps}. {title}", "bold"))
         say(story)
 
-    def rest(self) -> None:
+    def end_paragraph(self) -> None:
         time.sleep(self.pause)
         line()
 
@@ -160,7 +160,7 @@ class Tour:
             time.sleep(0.1)
 
 
-def take(pause: float) -> None:
+def run(pause: float) -> None:
     for stop in (signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, signal.default_int_handler)
     say("Starting etcd, the API server, the controller manager and the operator, all on loopback.")
@@ -170,15 +170,15 @@ def take(pause: float) -> None:
             with progress("Installing Estate"):
                 plane.install()
             with Operator(plane, renderers=()) as operator:
-                tour = Tour(plane, operator, pause)
+                demo = Demo(plane, operator, pause)
                 for step in (
-                    tour.apply,
-                    tour.repair,
-                    tour.conflict,
-                    tour.prune,
-                    tour.share,
-                    tour.approve,
-                    tour.metrics,
+                    demo.apply,
+                    demo.repair,
+                    demo.conflict,
+                    demo.prune,
+                    demo.share,
+                    demo.approve,
+                    demo.metrics,
                 ):
                     step()
     except SandboxError as error:

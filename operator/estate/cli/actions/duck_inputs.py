@@ -21,7 +21,7 @@ def is_model(argument: str) -> bool:
 
 
 def full_name(name: str) -> str:
-    """A built-in type also goes by its singular or plural."""
+    """A built-in type can be named by its singular or plural."""
     short = {word: full for full, spec in built_in_types().items() for word in (spec.names.singular, spec.names.plural)}
     return short.get(name.lower(), name)
 

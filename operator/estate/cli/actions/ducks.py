@@ -32,7 +32,7 @@ def spec_of(given: DuckTypeSpec | str, where: Where) -> DuckTypeSpec:
 
 
 async def listed(cluster: Cluster, names: Sequence[str]) -> list[DuckRow]:
-    """From each status. Where no operator has brought that up to date, the kinds are worked out here."""
+    """Reads each status. Where that is out of date, the kinds are computed here."""
     bodies = {body["metadata"]["name"]: body for body in await cluster.duck_types()}
     rows = []
     for name in list(map(full_name, names)) or sorted(bodies or built_in_types()):

@@ -18,7 +18,7 @@ from estate.model.resource import DUCK_TYPES, ESTATES
 from estate.plan import order
 from estate.plan.difference import content
 
-_MANAGER = "kubectl"  # that of `kubectl apply --server-side -k deploy/`, so that either can upgrade the other
+_MANAGER = "kubectl"  # as with `kubectl apply --server-side`, so either can upgrade the other's install
 _NAMESPACED_ROLE = "estate-operator-namespace"  # from deploy/namespaced
 _ESTABLISH_SECONDS = 60
 
@@ -36,7 +36,7 @@ def manifests(image: str | None, replicas: int | None) -> list[Json]:
 
 
 def _read(path: Path) -> Iterator[Json]:
-    """These kustomizations only list resources. A test holds the result equal to kustomize's."""
+    """These kustomizations only list resources. A test compares the result with kustomize's."""
     if path.is_dir():
         for name in yaml.safe_load((path / "kustomization.yaml").read_bytes())["resources"]:
             yield from _read(path / name)
@@ -78,7 +78,7 @@ async def _apply(session: Session, body: Json, force: bool, *, dry_run: bool = F
         before = None if dry_run else await session.api.get(*place)
         after = await session.api.apply(*place, body, manager=_MANAGER, force=force, dry_run=dry_run)
     except ApiError as error:
-        if dry_run and error.code == 404:  # its namespace is yet to be made
+        if dry_run and error.code == 404:  # its namespace does not exist yet
             return "unchecked"
         if error.code in (0, 401):
             raise

@@ -45,7 +45,7 @@ CLUSTER_SCOPED = frozenset(
 
 @dataclass(frozen=True)
 class _Offline:
-    """Stands in for the cluster's ConfigMaps and Secrets."""
+    """Replaces the cluster's ConfigMaps and Secrets."""
 
     age_key_file: Path | None
 
@@ -131,7 +131,7 @@ def _check(manifests: Sequence[Manifest], ref: EstateRef, spec: Spec, in_scope: 
         kinds.add(identity.group_kind)
         found = estate_file.faults(body) if identity.group_kind == (GROUP, "Estate") else _repeats(body, identity)
         yield from (mask(f"{manifest.origin}: {identity}: {each}", manifest.secrets) for each in found)
-        try:  # one at a time, so that the first complaint does not hide the rest
+        try:  # one at a time, so that the first error does not hide the rest
             prepare([manifest], ref, bounds, nothing)
             sound.append(manifest)
         except Problem as problem:

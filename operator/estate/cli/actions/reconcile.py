@@ -20,7 +20,7 @@ async def reconcile(session: Session, name: str, patience: float) -> int:
         say(f"Asked the Estate {estate.ref} to reconcile.")
         return 0
 
-    def is_handled(now: Estate) -> bool:  # someone else's later request serves as well
+    def is_handled(now: Estate) -> bool:  # a later request by someone else counts too
         handled = now.status.last_handled_reconcile
         return handled == token or (handled != before and handled == now.annotations.get(marker.RECONCILE))
 

@@ -1,4 +1,4 @@
-"""What `estate sandbox` starts, and what it tells meanwhile."""
+"""`estate sandbox`: starts it and prints status changes."""
 
 import os
 import re
@@ -32,7 +32,7 @@ def run(programs: Programs, folder: Path | None, path: str) -> None:
     with ExitStack() as stack:
         plane = stack.enter_context(ControlPlane(programs))
         plane.install()
-        # The operator runs beside the cluster here; its pods would only stay Pending and confuse.
+        # The operator runs as a local process, and its pods would stay Pending.
         plane.kubectl("scale", f"--namespace={HOME}", "deployment/estate-operator", "--replicas=0")
         operator = stack.enter_context(Operator(plane, ["--log-format", "console"]))
         _welcome(plane, operator)
@@ -89,7 +89,7 @@ def _estate(name: str, url: str, path: str) -> Json:
 
 
 def _describe(estate: Json | None, troubles: list[str]) -> list[str]:
-    """The Estate's state in a few lines, or none while it has not been judged."""
+    """The Estate's state in a few lines, or none before its first status."""
     if estate is None:
         return ["The Estate does not exist."]
     status = estate.get("status") or {}

@@ -10,7 +10,7 @@ async def set_suspended(session: Session, name: str, suspended: bool, patience: 
     estate = await session.estate(name)
     if estate.suspended == suspended:
         return say(f"The Estate {estate.ref} is {'already' if suspended else 'not'} suspended.")
-    # Null, and not false, so that we keep no hold on a field that a manifest may come to declare.
+    # Null, and not false, so that we do not own a field that a manifest may declare later.
     estate = await session.change(estate, spec={"suspend": suspended or None})
     if not patience:
         return say(f"Asked the Estate {estate.ref} to {'stop' if suspended else 'go on'}.")

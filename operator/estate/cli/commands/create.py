@@ -43,7 +43,7 @@ from estate.cli.options import (
 @timeout_option
 @cluster_options
 def create(
-    *, inline: IO[bytes] | None, dry_run: bool, output: str | None, patience: float, where: Where, **wishes: Any
+    *, inline: IO[bytes] | None, dry_run: bool, output: str | None, patience: float, where: Where, **flags: Any
 ) -> None:
     """Create an Estate for a source, with its account and binding.
 
@@ -57,12 +57,12 @@ def create(
     from estate.cli.actions import create as action
     from estate.cli.output import terminal
 
-    order = action.Order(inline=action.read_inline(inline) if inline else None, **wishes)
+    options = action.CreateOptions(inline=action.read_inline(inline) if inline else None, **flags)
     if dry_run or output:
         if not where.namespace:
             raise click.UsageError("a binding must name its account's namespace, so printing needs -n")
-        estate = action.estate_for(order, where.namespace)
-        terminal.manifests([*action.access_for(order, where.namespace), estate], output or "yaml")
+        estate = action.estate_for(options, where.namespace)
+        terminal.manifests([*action.access_for(options, where.namespace), estate], output or "yaml")
     else:
-        action.estate_for(order, "default")  # a mistake in the options needs no cluster to be told
-        finish(session.run(where, lambda opened: action.create(opened, order, patience)))
+        action.estate_for(options, "default")  # report bad options before connecting
+        finish(session.run(where, lambda opened: action.create(opened, options, patience)))

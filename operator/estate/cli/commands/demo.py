@@ -14,4 +14,4 @@ def demo(fast: bool) -> None:
     """
     from estate.cli.actions import demo as action
 
-    action.take(pause=0 if fast or not sys.stdout.isatty() else 3)
+    action.run(pause=0 if fast or not sys.stdout.isatty() else 3)

@@ -16,7 +16,7 @@ from estate.cli.output.terminal import Styled
 from estate.plan.conditions import count, short
 from estate.render.errors import printable
 
-if TYPE_CHECKING:  # it brings in the whole planner, which `estate approve` does not need
+if TYPE_CHECKING:  # it imports the whole planner, which `estate approve` does not need
     from estate.cli.output.plan_report import FieldChange, HeldFields, PlanReport
 
 _SIGNS = {"Create": "+", "Delete": "-", "Withdraw": "-", "Recreate": "-"}
@@ -114,7 +114,7 @@ def _lines(value: Any) -> list[str]:
 
 
 def _markdown(report: "PlanReport", rows: list[Styled]) -> str:
-    """All that the cluster or the source had a hand in stands in one code block, where it can only be text."""
+    """Text from the cluster or the source goes in one code block, so that it cannot inject Markdown."""
     lines = [f"# {short(report.revision)}"]
     for row in rows:
         sign = row.text.lstrip()[:1]

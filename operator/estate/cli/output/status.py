@@ -1,4 +1,4 @@
-"""An Estate's status, for people."""
+"""An Estate's status, and the list of Estates."""
 
 import shlex
 import time
@@ -196,7 +196,7 @@ def _contests(session: Session, estate: Estate, name: str, contests: Sequence[Co
 
 
 def _findings(name: str, findings: Sequence[Finding], total: int = 0) -> None:
-    """Objects of which the same is said stand together."""
+    """Groups objects by reason and message."""
     if not findings:
         return
     _section(name, len(findings), total)

@@ -1,4 +1,4 @@
-"""Output. Text from a cluster or a file passes through `printable`, so that it cannot steer the terminal."""
+"""Text from a cluster or a file passes through `printable`, so that it cannot send escape sequences."""
 
 import json
 import os
@@ -15,7 +15,7 @@ import click
 from estate.render.errors import printable
 
 _WIDEST = 120
-_ENDS_IN_A_COMMAND = re.compile(r"(.*?:) ((?:kubectl|estate) (?!holds ).*)")  # a field manager may be called so too
+_ENDS_IN_A_COMMAND = re.compile(r"(.*?:) ((?:kubectl|estate) (?!holds ).*)")  # "kubectl holds" names a manager
 
 
 class Styled(NamedTuple):
@@ -27,7 +27,7 @@ Cell = str | Styled
 
 
 def width(err: bool = False) -> int | None:
-    """None in a pipe, where a line is better left whole."""
+    """None in a pipe, where lines are not wrapped."""
     if (sys.stderr if err else sys.stdout).isatty() or os.environ.get("COLUMNS"):
         return max(40, min(shutil.get_terminal_size().columns, _WIDEST))
     return None
@@ -91,7 +91,7 @@ def manifests(objects: Sequence[object], output: str) -> None:
 
 @contextmanager
 def progress(text: str) -> Iterator[Callable[[str], None]]:
-    """A spinner, on a terminal only. Call what it gives to change the words."""
+    """A spinner, on a terminal only. Yields a function that sets its text."""
     if not sys.stderr.isatty():
         yield lambda _: None
         return
