@@ -554,7 +554,8 @@ spec:
                 type: boolean
               timeout:
                 default: 5m
-                description: How long a member may be Progressing before it is Failed, and how long a delete waits for others.
+                description: How long a member may be Progressing before it is Failed, and how long the Estate's deletion
+                  waits for others.
                 maxLength: 32
                 pattern: ^(([0-9]{1,6}(?:\.[0-9]{1,6})?)(ms|s|m|h))+$
                 type: string
@@ -653,7 +654,8 @@ spec:
                 type: string
               suspend:
                 default: false
-                description: Fetch nothing and write nothing. Deleting a suspended Estate releases its members.
+                description: Write nothing, and fetch only when another Estate asks. Deleting a suspended Estate releases
+                  its members.
                 type: boolean
             description: What is wanted.
           status:
@@ -1198,6 +1200,52 @@ spec:
                           type: array
                           items:
                             type: string
+              rendered:
+                description: What the Estate declares. Another Estate reads this before it deletes an object that this one
+                  could take.
+                required:
+                - generation
+                type: object
+                properties:
+                  generation:
+                    description: The generation of the spec that was rendered.
+                    type: integer
+                  revision:
+                    description: The revision that the source gave, whether or not it is applied.
+                    type: string
+                  failure:
+                    description: Why it is not known what the source declares.
+                    type: string
+                  claims:
+                    description: Objects that are declared and not yet owned, as group/kind/namespace/name.
+                    type: array
+                    items:
+                      type: string
+                  totalClaims:
+                    default: 0
+                    description: How many such objects there are. If `claims` has fewer, the rest are unknown.
+                    type: integer
+                  answered:
+                    description: The ids of the open questions after which the source was asked.
+                    type: array
+                    items:
+                      type: string
+              question:
+                description: Asks Estates that another process serves to fetch their sources, because an orphan is about to
+                  leave.
+                required:
+                - id
+                - estates
+                type: object
+                properties:
+                  id:
+                    description: Each Estate that is asked echoes it in status.rendered.answered.
+                    type: string
+                  estates:
+                    description: The Estates that are asked, as namespace/name.
+                    type: array
+                    items:
+                      type: string
             description: What the operator last found.
             default:
               observedGeneration: -1

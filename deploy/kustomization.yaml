@@ -7,5 +7,6 @@ resources:
 - operator-rbac.yaml
 - platform-account.yaml
 - user-roles.yaml
+- cascade-policy.yaml
 - deployment.yaml
 - service.yaml

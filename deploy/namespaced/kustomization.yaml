@@ -10,10 +10,14 @@ patches:
     metadata:
       name: estate-operator
     rules:
-    # An Estate that another process serves still counts as existing.
+    # An Estate that another process serves may own an object, or be about to take it over.
     - apiGroups: [estate.dev]
       resources: [estates]
-      verbs: [get]
+      verbs: [get, list, watch]
+    # Only one whose account may write the object can delay its delete.
+    - apiGroups: [authorization.k8s.io]
+      resources: [subjectaccessreviews]
+      verbs: [create]
     - apiGroups: [estate.dev]
       resources: [clusterducktypes]
       verbs: [list, watch]

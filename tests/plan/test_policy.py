@@ -113,7 +113,7 @@ def test_the_same_object_twice_is_one_and_a_cluster_scoped_one_has_no_namespace(
 def test_the_first_row_that_matches_decides_a_contested_field(field, holders, spec, verdict):
     rules = Rules(Conflicts.model_validate(spec), {"estate:team-b/other": OTHER})
     parsed = [Holder(manager, "Update", subresource) for manager, _, subresource in (h.partition("|") for h in holders)]
-    assert rules.verdict(field, parsed) is verdict
+    assert rules.resolution(field, parsed) is verdict
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The verbs of the Kubernetes API on plain JSON values, as one identity."""
 
 import re
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -155,11 +155,28 @@ class Api:
             options["dryRun"] = ["All"]  # in the query it would be ignored, and the object really deleted
         return await self._write("dry-run" if dry_run else "delete", "DELETE", resource.path(namespace, name), options)
 
-    async def may(self, verb: str, resource: Resource, namespace: str = "", name: str = "") -> bool:
+    async def may(
+        self, verb: str, resource: Resource, namespace: str = "", name: str = "", account: str | None = None
+    ) -> bool:
+        """Whether we may, or else the ServiceAccount with that user name."""
         asked = {"verb": verb, "group": resource.group, "resource": resource.plural, "namespace": namespace}
-        review = {"spec": {"resourceAttributes": {**asked, "name": name}}}
-        answer = await self._write("review", "POST", "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews", review)
-        return bool(answer["status"]["allowed"])
+        spec: Json = {"resourceAttributes": {**asked, "name": name}}
+        if account:
+            groups = [
+                "system:authenticated",
+                "system:serviceaccounts",
+                f"system:serviceaccounts:{account.split(':')[2]}",
+            ]
+            spec |= {"user": account, "groups": groups}
+        return bool((await self._review("subjectaccess" if account else "selfsubjectaccess", spec))["allowed"])
+
+    async def rules(self, namespace: str) -> Sequence[Json]:
+        """The RBAC rules that apply to us there."""
+        return (await self._review("selfsubjectrules", {"namespace": namespace})).get("resourceRules") or []
+
+    async def _review(self, kind: str, spec: Json) -> Json:
+        answer = await self._write("review", "POST", f"/apis/authorization.k8s.io/v1/{kind}reviews", {"spec": spec})
+        return dict(answer["status"])
 
     async def _write(
         self, verb: str, method: str, path: str, body: object, query: dict[str, str] | None = None, media: str = "json"

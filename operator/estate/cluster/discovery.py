@@ -14,16 +14,21 @@ _AGGREGATED = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryL
 class Discovery:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._shared_read = SharedRead(self._look)
+        self._shared_read = SharedRead(self._read)
         self.catalog = Catalog()  # replaced, never changed, and only when it differs
         self.version = ""
         self.listeners: list[Callable[[Catalog], None]] = []
+
+    @property
+    def idle_applies_write(self) -> bool:
+        """On Kubernetes 1.30 an apply that changes nothing can move the resourceVersion, even with one applier."""
+        return self.version.startswith("v1.30.")
 
     async def refresh(self) -> Catalog:
         await self._shared_read()
         return self.catalog
 
-    async def _look(self) -> None:
+    async def _read(self) -> None:
         core, groups, version = await asyncio.gather(
             *(self._api.read(path, _AGGREGATED, "discovery") for path in ("/api", "/apis")),
             self._api.read("/version", verb="discovery"),

@@ -5,22 +5,23 @@ from contextlib import suppress
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
-from estate.cluster.triggers import Interest
-from estate.engine.actor import Actor
+from estate.engine.client import MemberClient
 from estate.engine.failures import explain
+from estate.engine.peers import Peers
 from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.resource import Resource
 from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import Outcome
 from estate.plan.policy import Observation
+from estate.plan.subject import Subject
 
 _WORTH_A_LIST = 8  # objects for each page
 
 
-async def observe(actor: Actor, desired: Desired) -> Observation:
-    catalog = actor.discovery.catalog
-    live = dict(actor.members.of(actor.estate))
+async def observe(subject: Subject, client: MemberClient, peers: Peers, desired: Desired) -> Observation:
+    catalog = client.discovery.catalog
+    live = dict(client.members.of(subject.ref))
     unreadable: dict[Identity, Outcome] = {}
     unknown: dict[tuple[Resource, str], list[Declared]] = defaultdict(list)
     for identity in desired.objects.keys() - live.keys():
@@ -32,7 +33,7 @@ async def observe(actor: Actor, desired: Desired) -> Observation:
         wanted = {declared.identity.name for declared in unknown[place]}
         pages_left = len(wanted) // _WORTH_A_LIST
         with suppress(ApiError):  # the account may be allowed to get and not to list
-            async for page in actor.account.pages(place[0], Selection(place[1], metadata_only=True)):
+            async for page in client.account.pages(place[0], Selection(place[1], metadata_only=True)):
                 found = (Observed.of(item) for item in page["items"] if item["metadata"]["name"] in wanted)
                 live.update((observed.identity, observed) for observed in found)
                 pages_left -= 1
@@ -44,20 +45,14 @@ async def observe(actor: Actor, desired: Desired) -> Observation:
         identity = declared.identity
         resource = catalog.preferred[identity.group_kind]
         try:
-            if body := await actor.account.get(resource, identity.namespace, identity.name, metadata_only=True):
+            if body := await client.account.get(resource, identity.namespace, identity.name, metadata_only=True):
                 live[identity] = Observed.of(body)
         except ApiError as error:
             if error.code == 0:
                 raise
             unreadable[identity] = explain(error, declared)
 
-    await actor.each([place for place, group in unknown.items() if len(group) >= _WORTH_A_LIST], list_all)
-    await actor.each([declared for group in unknown.values() for declared in group], get_one)
+    await client.workers.each([place for place, group in unknown.items() if len(group) >= _WORTH_A_LIST], list_all)
+    await client.workers.each([declared for group in unknown.values() for declared in group], get_one)
     declared_and_live = (observed for identity, observed in live.items() if identity in desired.objects)
-    return Observation(live, unreadable, await actor.existing(declared_and_live), catalog)
-
-
-def watch_outsider(actor: Actor, identity: Identity) -> None:
-    """The sweep does not see an object that is missing or somebody else's, so a trigger must."""
-    if resource := actor.discovery.catalog.preferred.get(identity.group_kind):
-        actor.interests.add(Interest(resource, identity.namespace, identity.name))
+    return Observation(live, unreadable, await peers.sharers(declared_and_live), catalog)

@@ -1,134 +1,133 @@
-"""What the other Estates have to say about our orphans. This is what lets an object move without being deleted."""
+"""One pass's way to the other Estates. It only gathers; plan/peers.py says whose word counts."""
 
-import asyncio
-import time
-from collections.abc import Collection, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Protocol, Self
 
-from estate.cluster.api import account_user
-from estate.controllers.estate.state import Registry, Tracked
-from estate.engine.actor import Actor
+from estate.cluster.api import Api
+from estate.cluster.discovery import Discovery
+from estate.engine.directory import Directory
+from estate.engine.rights import Rights
+from estate.engine.workers import Workers
 from estate.model import fields
+from estate.model.estate import Estate
 from estate.model.fields import MISSING, Path
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
-from estate.model.marker import Role
-from estate.model.resource import Resource
-from estate.model.schema import seconds
-from estate.model.spec import Spec
-from estate.plan.desired import Declared
-from estate.plan.scope import Bounds
+from estate.model.observed import Observed
+from estate.plan import conflicts, peers
+from estate.plan.desired import Declared, Desired
+from estate.plan.peers import Answer, Peer, Unknown, place_of
+from estate.plan.subject import Subject
+
+
+class Served(Protocol):
+    """An Estate that this process serves. It gives the answer that its status would, without a write."""
+
+    def answer(self) -> Answer: ...
+
+    def declarations(self) -> Sequence[Desired]:
+        """Of the revision that it enforces and of its latest, as far as it has them."""
+
+    def ask(self, since: float) -> None: ...
+
+    async def answered(self, since: float) -> None: ...
 
 
 class Peers:
-    def __init__(self, actor: Actor, registry: Registry) -> None:
-        self._actor = actor
-        self._registry = registry
-        self._rights: dict[tuple[str, Resource, str], bool] = {}
+    def __init__(
+        self,
+        subject: Subject,
+        directory: Directory,
+        rights: Rights,
+        served: Callable[[EstateRef], Served | None] = lambda _: None,
+    ) -> None:
+        self.directory = directory
+        self.served = served
+        self._subject = subject
+        self._rights = rights
+        self._exists: dict[EstateRef, bool] = {}
+        self.watched: set[EstateRef] = set()  # those whose change calls for another pass
+        self.rights_unknown = False
 
-    async def claims(self, orphans: Collection[Identity]) -> dict[Identity, EstateRef]:
-        """Those that another Estate declares, has in scope, may write and would join."""
-        claims = {}
-        for peer, spec in self._active():
-            wanted = {i: declared for i, declared in declarations(peer, orphans) if declared.role is Role.OWNER}
-            if wanted and spec.policy.shared == "Join":
-                bounds = Bounds(peer.estate.ref, spec.scope)
-                for identity in wanted:
-                    if bounds.covers(identity) and await self._may_write(peer, spec, identity):
-                        claims[identity] = peer.estate.ref
-        return claims
+    @classmethod
+    def of_user(cls, subject: Subject, api: Api, discovery: Discovery) -> Self:
+        """For a command. It reads every answer from status."""
+        return cls(subject, Directory(api, [subject.ref.namespace]), Rights(api, discovery, ()))
 
-    async def awaited(self, orphans: Collection[Identity], revision: str | None) -> dict[Identity, EstateRef]:
-        """Those that an Estate which is behind with its rendering might yet declare.
+    def watch(self, estates: Iterable[EstateRef]) -> None:
+        self.watched.update(ref for ref in estates if ref != self._subject.ref)
 
-        Without a revision we are being deleted, and wait only for Estates that are at work right now.
-        """
-        awaited = {}
-        us = self._registry.tracked.get(self._actor.estate)
-        ours = us.repository if us else None
-        for peer, spec in self._active():
-            ref, offered = peer.estate.ref, peer.offered
-            unknown = offered is None or offered.spec.source != spec.source or peer.about_to_render
-            behind = (offered is None or offered.name != revision) and ours and peer.repository == ours
-            if revision is None:
-                unknown, behind = peer.about_to_render, False
-            if not (unknown or behind):
-                continue
-            bounds = Bounds(ref, spec.scope)
-            for identity in orphans:
-                concerned = identity not in awaited and (behind or bounds.covers(identity))
-                if concerned and await self._has_a_say(peer, spec, identity):
-                    awaited[identity] = ref
-        return awaited
+    def others(self) -> Iterator[Estate]:
+        return (estate for estate in list(self.directory.estates.values()) if estate.ref != self._subject.ref)
 
-    async def have_looked(self, orphans: Collection[Identity], since: float) -> bool:
-        """Has the Estates that poll another source, and could take one of these, ask it. False while one has not."""
-        us, asked = self._registry.tracked.get(self._actor.estate), []
-        for peer, spec in self._active():
-            in_step = us and us.loader.running and us.repository == peer.repository  # `awaited` sees to those
-            if spec.source.remote and peer.loader.running and not in_step:
-                bounds = Bounds(peer.estate.ref, spec.scope)
-                for identity in filter(bounds.covers, orphans):
-                    if await self._has_a_say(peer, spec, identity):
-                        asked.append(peer)
-                        break
-        self._actor.asked_about.update(dict.fromkeys((peer.estate.ref for peer in asked), True))
-        confirmed = await asyncio.gather(*(peer.loader.confirms(since) for peer in asked))
-        overdue = time.monotonic() - since > seconds(self._actor.spec.timeout)
-        return overdue or (all(confirmed) and not any(peer.about_to_render for peer in asked))
+    async def sharers(self, objects: Iterable[Observed]) -> set[EstateRef]:
+        """The other Estates that applied these objects, and that still exist."""
+        named = {estate for observed in objects for estate in observed.estates} - {self._subject.ref}
+        self.watch(named)
+        for ref in named - self._exists.keys():
+            self._exists[ref] = await self.directory.exists(ref)
+        return {ref for ref in named if self._exists[ref]}
 
-    def objects_of(self, other: EstateRef) -> Iterable[Declared]:
-        peer = self._registry.tracked.get(other)
-        return peer.offered.desired.objects.values() if peer and peer.offered else ()
+    async def concerned(
+        self, orphans: Collection[Observed], as_of: Callable[[Estate], float], *, claimers_only: bool
+    ) -> list[Peer]:
+        """The Estates that share an orphan, or could take one. `as_of` dates an answer that is read from status."""
+        by_place: dict[Identity, list[Identity]] = defaultdict(list)
+        for live in orphans:
+            by_place[place_of(live.identity)].append(live.identity)
+        identities, sharers = {live.identity for live in orphans}, {ref for live in orphans for ref in live.estates}
+        candidates = [
+            (estate, places)
+            for estate in self.others()
+            if (places := set(peers.joins_in(estate, by_place))) or (estate.ref in sharers and not estate.deleting)
+        ]
+        writable: dict[EstateRef, set[Identity] | Unknown] = {}
 
-    async def declared(self, objects: Collection[Identity]) -> set[Identity]:
-        return {
-            identity
-            for peer, spec in self._active()
-            for identity, _ in declarations(peer, objects)
-            if await self._has_a_say(peer, spec, identity)
-        }
+        async def review(candidate: tuple[Estate, set[Identity]]) -> None:
+            estate, places = candidate
+            asked = self._answer(estate, as_of).owns & identities if claimers_only else None
+            objects = [identity for place in places for identity in by_place[place]] if asked is None else asked
+            writable[estate.ref] = await self._writable(estate, objects)
+
+        await Workers().each((each for each in candidates if not self._subject.trusts(each[0].ref)), review)
+        return [
+            Peer(e.ref, self._answer(e, as_of), places, writable.get(e.ref, frozenset()), bool(e.status.conditions))
+            for e, places in candidates
+        ]
+
+    async def declared(self, objects: set[Identity]) -> set[Identity]:
+        """Those that an Estate with a say declares, whatever its policy and role."""
+        found: set[Identity] = set()
+        for estate in self.others() if objects else ():
+            served = self.served(estate.ref)
+            named = {i for each in (served.declarations() if served else ()) for i in each.objects.keys() & objects}
+            named |= self._answer(estate, lambda _: peers.NEVER).owns & objects
+            if named and not estate.deleting:
+                rights = set() if self._subject.trusts(estate.ref) else await self._writable(estate, named)
+                peer = Peer(estate.ref, Answer(), writable=rights)
+                found |= {i for i in named if any(peers.has_a_say(self._subject, peer, t) for t in (i, place_of(i)))}
+        return found
+
+    def objects_of(self, other: EstateRef) -> Iterator[Declared]:
+        served = self.served(other)
+        return (each for desired in (served.declarations() if served else ()) for each in desired.objects.values())
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
-        """Those of the paths that the other Estate declares."""
-        identity, peer = Identity.of(live), self._registry.tracked.get(other)
-        bodies = [declared.body() for _, declared in declarations(peer, [identity])] if peer else []
-        if bodies:
+        """Those of the paths that the other Estate declares, or may."""
+        identity, served = Identity.of(live), self.served(other)
+        if served and (known := served.declarations()):
+            bodies = [desired.objects[identity].body() for desired in known if identity in desired.objects]
             return {path for path in paths if any(fields.lookup(body, path) is not MISSING for body in bodies)}
-        if peer and (peer.offered or peer.estate.deleting):
-            return set()
-        # We have not seen its manifests, but its status names what it stood back from.
-        conflicts = (peer.estate.status if peer else await self._registry.status_of(other)).conflicts
-        named = {
-            f for c in conflicts if (c.object.kind, c.object.name) == (identity.kind, identity.name) for f in c.fields
-        }
-        return {path for path in paths if fields.display(path) in named}
+        if (estate := await self.directory.find(other)) is None:
+            return paths
+        return set() if estate.deleting else conflicts.stood_back_from(estate.status, live, paths)
 
-    def _active(self) -> Iterator[tuple[Tracked, Spec]]:
-        for peer in self._registry.others(self._actor.estate):
-            if isinstance(peer.estate.spec, Spec) and not peer.estate.deleting:
-                yield peer, peer.estate.spec
+    def _answer(self, estate: Estate, as_of: Callable[[Estate], float]) -> Answer:
+        served = self.served(estate.ref)
+        return served.answer() if served else peers.from_status(estate, as_of(estate))
 
-    async def _has_a_say(self, peer: Tracked, spec: Spec, identity: Identity) -> bool:
-        """A stranger who could never take the object must not be able to delay us."""
-        trusted = peer.estate.ref.namespace in (self._actor.estate.namespace, self._actor.operator_namespace)
-        return trusted or await self._may_write(peer, spec, identity)
-
-    async def _may_write(self, peer: Tracked, spec: Spec, identity: Identity) -> bool:
-        user, resource = (
-            account_user(peer.estate.ref.namespace, spec.service_account_name),
-            self._actor.resource_of(identity),
-        )
-        account, key = self._registry.api.acting_as(user), (user, resource, identity.namespace)
-        if key not in self._rights:
-            self._rights[key] = await account.may("patch", resource, identity.namespace)
-        by_name = peer.offered is not None and identity in peer.offered.desired.objects
-        return self._rights[key] or (
-            by_name and await account.may("patch", resource, identity.namespace, identity.name)
-        )
-
-
-def declarations(peer: Tracked, identities: Collection[Identity]) -> Iterator[tuple[Identity, Declared]]:
-    """From the revision that it enforces, and from the one that it would like to."""
-    for revision in filter(None, (peer.memory.current, peer.offered)):
-        objects = revision.desired.objects
-        yield from ((identity, objects[identity]) for identity in objects.keys() & identities)
+    async def _writable(self, estate: Estate, objects: Collection[Identity]) -> set[Identity] | Unknown:
+        found = await self._rights.writable(estate, objects)
+        self.rights_unknown |= isinstance(found, Unknown)
+        return found

@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Protocol
 
 from estate.cluster.api import Api, Selection
 from estate.cluster.errors import ApiError
-from estate.controllers.ducktype import DuckTypes
 from estate.ducks.survey import named
 from estate.model import marker
 from estate.model.catalog import Catalog
@@ -30,11 +30,17 @@ MOST_TARGETS = 10_000  # of one entry, in one kind
 Watch = Callable[[Resource, str, str], None]
 
 
+class DuckKinds(Protocol):
+    api: Api  # with the operator's own rights
+
+    def kinds(self, name: str) -> Sequence[Resource] | None: ...
+
+
 async def expand(
     account: Api,
     estate: EstateRef,
     spec: Spec,
-    ducks: DuckTypes,
+    ducks: DuckKinds,
     catalog: Catalog,
     declared: Sequence[Manifest],
     members: Iterable[Observed],
@@ -92,7 +98,7 @@ class _TooMany(Exception):
 @dataclass(slots=True)
 class _Search:
     account: Api
-    ducks: DuckTypes
+    ducks: DuckKinds
     catalog: Catalog
     bounds: Bounds
     past: Past

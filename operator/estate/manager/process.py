@@ -6,84 +6,123 @@ import gc
 import secrets
 import signal
 import socket
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 
 import structlog
 from aiohttp import web
 
 from estate.cluster.api import Api
 from estate.cluster.connection import Connection
-from estate.cluster.credentials import Credentials
-from estate.handlers import run_kopf
+from estate.cluster.credentials import Credentials, CredentialsError
+from estate.cluster.errors import ApiError
+from estate.cluster.watch_session import watch_session
 from estate.manager import server
 from estate.manager.leader_election import LeaderElection
 from estate.manager.manager import Manager
-from estate.manager.settings import Settings
+from estate.manager.settings import CannotGoOn, Settings
 from estate.manager.tasks import until_one_ends
 from estate.model.json import digest
+from estate.model.resource import DUCK_TYPES, ESTATES
 from estate.render.renderer import Renderer
 from estate.sources.fetcher import Fetcher
+from estate.telemetry import logs
 from estate.telemetry.metrics import Metrics
 
+__all__ = ["CannotGoOn", "Process"]
+
 _log = structlog.get_logger()
+_TRIES_FOR_THE_SECOND_CRD = 10
 
 
-class CannotGoOn(Exception):
-    pass
+class Process:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stack = AsyncExitStack()
+        self.failure: str | None = None  # why it stopped by itself
 
+    async def start(self, *, watches_everywhere: bool) -> None:
+        """`watches_everywhere` is about Kopf's watch. Raises CannotGoOn."""
+        logs.configure(self._settings.log_format, self._settings.log_level)
+        try:
+            api = await self._start_parts()
+            await self.manager.synced.wait()
+            if not watches_everywhere and not self._settings.namespaces:
+                raise CannotGoOn("Kopf watches only some namespaces. Name the same ones in ESTATE_NAMESPACE")
+            if watches_everywhere and not self.manager.estates.complete:
+                raise CannotGoOn("Estates may not be listed everywhere. Give `kopf run` each namespace with -n")
+            await _until_served(api)
+        except BaseException:  # after a failed start, Kopf runs no cleanup handler
+            await self.stop()
+            raise
 
-async def run(credentials: Credentials, settings: Settings) -> None:
-    """Returns on SIGINT or SIGTERM. Raises CannotGoOn."""
-    metrics, stopping = Metrics(), asyncio.Event()
+    async def stop(self) -> None:
+        await self._stack.aclose()
+        _log.info("stopped")
 
-    def catch_signals() -> None:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-
-    catch_signals()
-    gc.freeze()  # so that no collection walks through the imported code again
-    async with AsyncExitStack() as stack:
-        # The lease has a connection of its own, so that a renewal never queues behind applies.
-        ungated = Api(await stack.enter_async_context(Connection(credentials, observe=metrics.request)))
-        lease = _lease(ungated, settings) if settings.leader_elect else None
+    async def _start_parts(self) -> Api:
+        try:
+            credentials = Credentials(self._settings.kubeconfig, self._settings.context)
+        except CredentialsError as error:
+            raise CannotGoOn(str(error)) from error
+        settings, metrics, enter = self._settings.placed(credentials), Metrics(), self._stack.enter_async_context
+        gc.freeze()  # so that no collection walks through the imported code again
+        loop = asyncio.get_running_loop()
+        metrics.tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
+        self.server, self.session = credentials.server, await enter(watch_session(credentials))
+        # The Lease has a connection of its own, so that a renewal never queues behind applies.
+        ungated = Api(await enter(Connection(credentials, observe=metrics.request)))
+        lease = _election(ungated, settings) if settings.leader_elect else None
         may_write = lease.held if lease else lambda: True
-        api = Api(
-            await stack.enter_async_context(Connection(credentials, observe=metrics.request, may_write=may_write))
-        )
-        fetcher = await stack.enter_async_context(Fetcher(settings.cache_dir, settings.allowed_sources))
-        engine = Manager(api, settings, fetcher, await stack.enter_async_context(Renderer(fetcher)), metrics)
-        runner = web.AppRunner(
-            server.application(engine, metrics, settings, ungated), access_log=None, shutdown_timeout=1
-        )
+        api = Api(await enter(Connection(credentials, observe=metrics.request, may_write=may_write)))
+        fetcher = await enter(Fetcher(settings.cache_dir, settings.allowed_sources))
+        self.manager = Manager(api, settings, fetcher, await enter(Renderer(fetcher)), metrics)
+        application = server.application(self.manager, metrics, settings, ungated)
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
         await runner.setup()
-        stack.push_async_callback(runner.cleanup)
+        self._stack.push_async_callback(runner.cleanup)
         try:
             await web.TCPSite(runner, settings.host, settings.port).start()
         except OSError as error:
             raise CannotGoOn(f"cannot listen: {error.strerror}. Choose another address with --listen") from error
         _log.info("started", server=credentials.server, listen=f"{settings.host}:{settings.port}")
-        parts = (
-            stopping.wait(),
-            engine.watch(),
-            run_kopf(engine, credentials, settings, catch_signals),
-            _lead(engine, lease),
-            _return_memory(),
-        )
-        await until_one_ends([asyncio.create_task(part) for part in parts])
-    _log.info("stopped")
+        self._stack.push_async_callback(_cancel, asyncio.create_task(self._run(lease)))
+        return api
+
+    async def _run(self, lease: LeaderElection | None) -> None:
+        parts = (self.manager.watch(), _lead(self.manager, lease), _return_memory())
+        try:
+            await until_one_ends([asyncio.create_task(part) for part in parts])
+            self.failure = "the lease could not be renewed, so another replica takes over"
+        except Exception as error:
+            _log.exception("the operator cannot go on")
+            self.failure = f"the operator failed with {type(error).__name__}"
+        signal.raise_signal(signal.SIGTERM)  # the one way to stop `kopf run` from inside
 
 
-async def _lead(engine: Manager, lease: LeaderElection | None) -> None:
+async def _lead(manager: Manager, lease: LeaderElection | None) -> None:
+    """Returns only when the Lease is lost."""
     if lease is None:
-        await engine.lead()
-        return
-    await engine.synced.wait()  # the lease goes to a process that can use it at once
+        return await manager.lead()
+    await manager.synced.wait()  # the Lease goes to a process that can use it at once
     await lease.acquire()
     try:
-        await until_one_ends([asyncio.create_task(lease.keep()), asyncio.create_task(engine.lead())])
+        return await until_one_ends([asyncio.create_task(lease.keep()), asyncio.create_task(manager.lead())])
     finally:
         await lease.release()
-    raise CannotGoOn("the lease could not be renewed, so another replica takes over")
+
+
+async def _until_served(api: Api) -> None:
+    """Kopf reads this document once, when the startup handler has returned, and watches what it names."""
+    tries_left = _TRIES_FOR_THE_SECOND_CRD
+    while tries_left:
+        with suppress(ApiError):
+            document = await api.read(f"/apis/{ESTATES.api_version}", verb="discovery")
+            served = {each["name"] for each in document["resources"]}
+            if served >= {ESTATES.plural, DUCK_TYPES.plural}:
+                return
+            tries_left -= ESTATES.plural in served
+        await asyncio.sleep(0.5)
+    _log.error("the ClusterDuckType CRD is not installed; run `estate install`, then restart the operator")
 
 
 async def _return_memory() -> None:
@@ -94,7 +133,12 @@ async def _return_memory() -> None:
         trim(0)
 
 
-def _lease(api: Api, settings: Settings) -> LeaderElection:
+async def _cancel(task: "asyncio.Task[None]") -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
+
+
+def _election(api: Api, settings: Settings) -> LeaderElection:
     """Processes that serve different namespaces do not contend."""
     name = "estate-operator" + (f"-{digest(sorted(settings.namespaces))[-8:]}" if settings.namespaces else "")
     identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"

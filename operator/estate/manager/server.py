@@ -1,7 +1,6 @@
 """What `--listen` serves: metrics, probes and the push webhook."""
 
 import asyncio
-import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -10,31 +9,27 @@ from aiohttp import web
 
 from estate.cluster.api import Api
 from estate.cluster.errors import ApiError
-from estate.manager.manager import PUSHED, Manager
+from estate.manager.manager import Manager
 from estate.manager.settings import Settings
+from estate.model import marker
 from estate.model.resource import ESTATES
 from estate.sources import push
 from estate.telemetry.metrics import Metrics
 
 LONGEST_PUSH = 25 * 1024 * 1024  # GitHub's own limit
-_LONGEST_PASS = 1800.0
 
 
-def application(engine: Manager, metrics: Metrics, settings: Settings, ungated: Api) -> web.Application:
+def application(manager: Manager, metrics: Metrics, settings: Settings, ungated: Api) -> web.Application:
     async def scrape(_: web.Request) -> web.Response:
         text = await asyncio.to_thread(prometheus.generate_latest, metrics.registry)
         return web.Response(body=text, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
     async def healthz(_: web.Request) -> web.Response:
         """A blocked event loop fails it too, by not answering."""
-        if (silence := time.monotonic() - engine.last_contact) > 2.5 * settings.watch_seconds:
-            return _verdict(f"no answer from the API server for {silence:.0f}s")
-        return _verdict("a pass has not ended in half an hour" if engine.queue.longest_pass() > _LONGEST_PASS else None)
+        return _probe(manager.liveness_problem())
 
     async def readyz(_: web.Request) -> web.Response:
-        if not engine.synced.is_set():
-            return _verdict("the watches have not synced")
-        return _verdict(None if engine.in_contact else "the API server does not answer")
+        return _probe(manager.readiness_problem())
 
     async def pushed(request: web.Request) -> web.Response:
         if settings.webhook_secret_file is None:
@@ -42,12 +37,12 @@ def application(engine: Manager, metrics: Metrics, settings: Settings, ungated: 
         body, secret = await request.read(), await asyncio.to_thread(settings.webhook_secret_file.read_bytes)
         if not push.verified(request.headers, body, secret):
             return web.Response(status=401, text="the signature or token is wrong\n")
-        woken = engine.pushed(push.pushed_repositories(body))
-        if not engine.queue.started:  # the Service chose a standby, which tells the leader through the Estates
-            note = {"metadata": {"annotations": {PUSHED: datetime.now(UTC).isoformat()}}}
-            for tracked in woken:
+        woken = manager.pushed(push.pushed_repositories(body))
+        if not manager.queue.started:  # the Service chose a standby, which tells the leader through the Estates
+            note = {"metadata": {"annotations": {marker.PUSHED: datetime.now(UTC).isoformat()}}}
+            for ref in woken:
                 with suppress(ApiError):
-                    await ungated.patch(ESTATES, *tracked.estate.ref, note)
+                    await ungated.patch(ESTATES, *ref, note)
         return web.json_response({"estates": len(woken)}, status=202)
 
     app = web.Application(client_max_size=LONGEST_PUSH)
@@ -62,5 +57,5 @@ def application(engine: Manager, metrics: Metrics, settings: Settings, ungated: 
     return app
 
 
-def _verdict(trouble: str | None) -> web.Response:
+def _probe(trouble: str | None) -> web.Response:
     return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n")

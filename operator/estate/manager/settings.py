@@ -1,22 +1,61 @@
-"""What `estate run` is told."""
+"""How the operator is set up: by the flags of `estate run`, or by their ESTATE_* variables."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
+import click
+
+from estate.cluster.credentials import Credentials
+from estate.manager.flags import FLAGS
 from estate.sources.addresses import AllowRule
+from estate.telemetry.logs import LogFormat
 
 OPERATOR_NAMESPACE = "estate-system"
 
 
+class CannotGoOn(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Settings:
+    kubeconfig: str | None
+    context: str | None
     cache_dir: Path
-    host: str = "127.0.0.1"
-    port: int = 8080
-    operator_namespace: str = OPERATOR_NAMESPACE
-    namespaces: tuple[str, ...] = ()  # empty for all
-    allowed_sources: tuple[AllowRule, ...] = ()
-    leader_elect: bool = False
-    lease_seconds: float = 15.0
-    watch_seconds: int = 120
-    webhook_secret_file: Path | None = None
+    host: str
+    port: int
+    operator_namespace: str  # empty for the default, until `placed`
+    namespaces: tuple[str, ...]  # empty for all
+    allowed_sources: tuple[AllowRule, ...]
+    leader_elect: bool
+    lease_seconds: float
+    watch_seconds: int
+    webhook_secret_file: Path | None
+    log_format: LogFormat
+    log_level: str
+
+    @classmethod
+    def from_flags(cls, flags: dict[str, Any]) -> Self:
+        """Raises click.BadParameter."""
+        rest = dict(flags)
+        try:
+            allowed = tuple(map(AllowRule.parse, rest.pop("allow_source")))
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--allow-source") from error
+        cache = rest.pop("cache_dir") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "estate").expanduser()
+        host, port = rest.pop("listen")
+        rest["operator_namespace"] = rest["operator_namespace"] or ""
+        return cls(cache_dir=cache / "sources", host=host, port=port, allowed_sources=allowed, **rest)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        try:
+            return cls.from_flags(click.Command("run", params=list(FLAGS)).make_context("run", []).params)
+        except click.UsageError as error:
+            raise CannotGoOn(error.format_message()) from error
+
+    def placed(self, credentials: Credentials) -> Self:
+        default = credentials.namespace if credentials.in_cluster else OPERATOR_NAMESPACE
+        return replace(self, operator_namespace=self.operator_namespace or default)

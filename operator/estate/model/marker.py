@@ -10,12 +10,14 @@ from estate.model.identity import EstateRef, Identity
 MANAGED = "estate.dev/managed"
 OBJECT = "estate.dev/object"
 MADE_FOR = "estate.dev/made-for"
+RELEASED_BY = "estate.dev/released-by"  # on a child Estate, whose former parent goes on sparing its account
 
 ROLE = "estate.dev/role"
 PRUNE = "estate.dev/prune"
 RECREATE = "estate.dev/recreate"
 RECONCILE = "estate.dev/reconcile"
 APPROVE = "estate.dev/approve"
+PUSHED = "estate.dev/pushed"
 
 FINALIZER = "estate.dev/members"
 

@@ -148,7 +148,7 @@ class Spec(Model):
     wait: bool = False
     """Ready also needs Healthy."""
     timeout: Duration = Field(default="5m", json_schema_extra=_AT_LEAST_A_SECOND)
-    """How long a member may be Progressing before it is Failed, and how long a delete waits for others."""
+    """How long a member may be Progressing before it is Failed, and how long the Estate's deletion waits for others."""
     depends_on: Annotated[list[Dependency], Field(max_length=64)] = []
     """Estates that must be Ready before a new revision is applied."""
     for_each: Annotated[list[ForEach], Field(max_length=64)] = []
@@ -156,4 +156,4 @@ class Spec(Model):
     deletion_policy: Literal["Delete", "Release"] = "Delete"
     """What becomes of the members when the Estate is deleted."""
     suspend: bool = False
-    """Fetch nothing and write nothing. Deleting a suspended Estate releases its members."""
+    """Write nothing, and fetch only when another Estate asks. Deleting a suspended Estate releases its members."""

@@ -120,6 +120,28 @@ class PendingPlan(Model):
     """The changes, deletes first."""
 
 
+class Rendered(Model):
+    generation: int
+    """The generation of the spec that was rendered."""
+    revision: str | None = None
+    """The revision that the source gave, whether or not it is applied."""
+    failure: str | None = None
+    """Why it is not known what the source declares."""
+    claims: list[str] | None = None
+    """Objects that are declared and not yet owned, as group/kind/namespace/name."""
+    total_claims: int = 0
+    """How many such objects there are. If `claims` has fewer, the rest are unknown."""
+    answered: list[str] | None = None
+    """The ids of the open questions after which the source was asked."""
+
+
+class Question(Model):
+    id: str
+    """Each Estate that is asked echoes it in status.rendered.answered."""
+    estates: list[str]
+    """The Estates that are asked, as namespace/name."""
+
+
 class Status(Model):
     observed_generation: int = -1
     """The generation of the spec that this status speaks of."""
@@ -170,3 +192,7 @@ class Status(Model):
     """The addresses that members publish."""
     plan: PendingPlan | None = None
     """What awaits approval."""
+    rendered: Rendered | None = None
+    """What the Estate declares. Another Estate reads this before it deletes an object that this one could take."""
+    question: Question | None = None
+    """Asks Estates that another process serves to fetch their sources, because an orphan is about to leave."""

@@ -1,9 +1,10 @@
-"""Reads RBAC bindings, to tell which of them an Estate's account lives on."""
+"""What an Estate needs in order to work: its account, the RBAC that grants it, and the objects that it reads."""
 
 from collections.abc import Iterable, Iterator
 
-from estate.model.identity import Identity
+from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json, dig
+from estate.model.spec import Spec
 from estate.plan.order import RBAC
 
 
@@ -35,3 +36,26 @@ def granting(bindings: Iterable[Json], account: Identity) -> Iterator[Identity]:
             identity, role = Identity.of(binding), binding["roleRef"]
             yield identity
             yield Identity(RBAC, role["kind"], identity.namespace if role["kind"] == "Role" else "", role["name"])
+
+
+def inputs_of(estate: EstateRef, spec: Spec) -> Iterator[Identity]:
+    """What an Estate reads or acts as."""
+    source = spec.source
+    holders = (source.git, source.oci, source.http, source.helm, spec.decryption)
+    references = (*spec.values_from, *spec.substitute_from)
+    secrets = [h.secret_ref.name for h in holders if h and h.secret_ref] + [r.secret for r in references]
+    config_maps = [source.config_map.name if source.config_map else None] + [r.config_map for r in references]
+    for kind, names in (("Secret", secrets), ("ConfigMap", config_maps)):
+        yield from (Identity("", kind, estate.namespace, name) for name in names if name)
+    yield Identity("", "ServiceAccount", estate.namespace, spec.service_account_name)
+    if artifact := source.artifact:
+        yield Identity(artifact.api_version.rpartition("/")[0], artifact.kind, estate.namespace, artifact.name)
+
+
+def reads_data(spec: Spec) -> bool:
+    """Whether what it declares rests on other objects. Credentials and keys only decide whether it can be read."""
+    return bool(spec.source.config_map or spec.source.artifact or spec.values_from or spec.substitute_from)
+
+
+def needs_account_to_render(estate: EstateRef, spec: Spec) -> bool:
+    return bool(spec.for_each) or any(each.kind != "ServiceAccount" for each in inputs_of(estate, spec))

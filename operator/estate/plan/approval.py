@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from estate.model.identity import Identity
 from estate.model.json import digest
-from estate.plan.leaving import Departure
+from estate.plan.leaving import Departure, Grant
 from estate.plan.outcome import Action
 
 _LEAVING = (Action.DELETE, Action.WITHDRAW, Action.RELEASE)
@@ -21,6 +21,7 @@ class ProposedChange:
     payload: bytes = b""
     fields: tuple[str, ...] = ()
     takes: tuple[str, ...] = ()  # for the reader; no part of the digest
+    waives: frozenset[str] = frozenset()  # the evidence that this change lacks
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,17 +29,22 @@ class Proposal:
     digest: str
     changes: tuple[ProposedChange, ...]
 
-    def grants(self) -> dict[str, Action]:
-        return {change.uid: change.action for change in self.changes if change.action in _LEAVING}
+    def grants(self) -> dict[str, Grant]:
+        return {each.uid: Grant(each.action, each.waives) for each in self.changes if each.action in _LEAVING}
 
 
 def change_of(departure: Departure, takes: tuple[str, ...] = ()) -> ProposedChange:
-    live = departure.orphan.live
-    return ProposedChange(live.identity, live.api_version, departure.verb, live.uid, takes=takes)
+    live, waives = departure.orphan.live, departure.hold.waives if departure.hold else frozenset()
+    waives = waives | departure.gives_up if departure.gives_up else waives
+    return ProposedChange(live.identity, live.api_version, departure.verb, live.uid, takes=takes, waives=waives)
 
 
 def propose(estate_uid: str, revision: str, spent: str | None, changes: Iterable[ProposedChange]) -> Proposal | None:
     """`spent` is the digest that last ran. It goes into the next, so that an old annotation never matches again."""
     ordered = sorted(changes, key=lambda c: (c.action is not Action.DELETE, c.action not in _LEAVING, c.identity))
-    covered = [[*c.identity, c.action, c.uid, hashlib.sha256(c.payload).hexdigest(), c.fields] for c in ordered]
+    waived = {waives: [digest(sorted(waives))] if waives else [] for waives in {c.waives for c in ordered}}
+    covered = [
+        [*c.identity, c.action, c.uid, hashlib.sha256(c.payload).hexdigest(), c.fields, *waived[c.waives]]
+        for c in ordered
+    ]
     return Proposal(digest([estate_uid, revision, spent, covered]), tuple(ordered)) if ordered else None

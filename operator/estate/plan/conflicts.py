@@ -10,10 +10,11 @@ from typing import Any
 
 from estate.model import fields, marker
 from estate.model.fields import MISSING, Path
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.spec import Conflicts
+from estate.model.status import ObjectRef, Status
 from estate.plan.entries import held_fields, our_leaves
 from estate.plan.outcome import Dispute, Holder
 
@@ -34,7 +35,7 @@ class Rules:
     spec: Conflicts
     estates: Mapping[str, EstateRef]  # the other Estates that exist, by field manager
 
-    def verdict(self, field: str, holders: Collection[Holder]) -> Resolution:
+    def resolution(self, field: str, holders: Collection[Holder]) -> Resolution:
         """First match wins."""
         if any(holder.manager in self.estates for holder in holders):
             return Resolution.REPORT
@@ -44,10 +45,10 @@ class Rules:
             return Resolution.FORCE
         return Resolution.REPORT
 
-    def disputes(self, claims: Mapping[str, set[Holder]], verdict: Resolution) -> tuple[Dispute, ...]:
+    def disputes(self, claims: Mapping[str, set[Holder]], resolution: Resolution) -> tuple[Dispute, ...]:
         by_holder = defaultdict(list)
         for field, holders in sorted(claims.items()):
-            if self.verdict(field, holders) is verdict:
+            if self.resolution(field, holders) is resolution:
                 for holder in holders:
                     by_holder[holder].append(field)
         return tuple(Dispute(h, self.estates.get(h.manager), tuple(held)) for h, held in sorted(by_holder.items()))
@@ -129,3 +130,15 @@ def is_in_place(live: Json, forced: Json, ours: Holder, left_out: Collection[Pat
     wanted = our_leaves(forced, ours) - set(left_out)
     same = (fields.lookup(live, path) == fields.lookup(forced, path) for path in wanted)
     return wanted == our_leaves(live, ours) and all(same)
+
+
+def stood_back_from(other: Status, live: Json, paths: set[Path]) -> set[Path]:
+    """Those of the paths that another Estate wants, by its status. Where that was cut short it may want any."""
+    identity = Identity.of(live)
+    here = ObjectRef.model_validate(identity.reference(""))
+    ours = (c for c in other.conflicts if c.object.model_copy(update={"api_version": ""}) == here)
+    named = {field for contest in ours for field in contest.fields}
+    held = {fields.display(path) for paths in held_fields(live).values() for path in paths}
+    if named - held or (other.summary and other.summary.conflicts > len(other.conflicts)):
+        return paths
+    return {path for path in paths if fields.display(path) in named}

@@ -62,6 +62,9 @@ class Desired:
             for kind, namespaced in self.namespaced.items()
         )
 
+    def within(self, bounds: Bounds) -> "Desired":
+        return replace(self, objects={i: declared for i, declared in self.objects.items() if bounds.covers(i)})
+
     def is_placed(self, identity: Identity) -> bool:
         """False while it is unknown whether the kind is namespaced, so that the identity is a guess."""
         return self.namespaced[identity.group_kind] is not None

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from estate.model import fields
+import orjson
+
+from estate.model import fields, marker
 from estate.model.fields import MISSING, Path
-from estate.model.json import Json
-from estate.model.observed import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
+from estate.model.json import Json, dig
+from estate.model.observed import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE, Observed
 from estate.plan.outcome import Holder
 
 RELEASED = "released"
@@ -25,6 +27,8 @@ ABSORBED = frozenset(
         *("helm", "helm-controller", "kustomize-controller", "argocd-controller", "argocd-application-controller"),
     }
 )
+_NO_MANIFEST = ("before-first-apply", "kubectl-create")  # these hold whatever the object had
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEVER_ABSORBED = (
     ("f:metadata", "f:finalizers"),
     ("f:metadata", "f:ownerReferences"),
@@ -57,22 +61,40 @@ def our_leaves(body: Json, ours: Holder) -> set[Path]:
     return fields.leaves(entry.get("fieldsV1") or {})
 
 
-def absorb(entries: list[Json], ours: Holder) -> list[Json]:
-    """Makes the old tool's fields ours, so that our next apply removes those that we do not declare."""
+def absorb(entries: list[Json], ours: Holder, live: Json, declared: Json) -> list[Json]:
+    """Makes the old tool's fields ours, so that our next apply removes those that we do not declare.
+
+    A restored backup is the exception. Its entry also covers what controllers had filled in, so it keeps the rest.
+    """
     old = [entry for entry in entries if is_absorbed(holder_of(entry))]
     if not old:
         return entries
+    restored = _is_restored(live)
     # Paths mean something in one API version only.
     version = next((entry for entry in entries if holder_of(entry) == ours), old[0])["apiVersion"]
     rest, gained = [], set()
     for entry in entries:
         if entry in old and entry["apiVersion"] == version:
             left = {path for path in _paths(entry) if fields.within(path, _NEVER_ABSORBED)}
+            if restored or entry["manager"] in _NO_MANIFEST:
+                left |= {path for path in _paths(entry) if fields.lookup(declared, path) is MISSING}
             gained |= _paths(entry) - left
             rest += _holding(entry, left)
         else:
             rest.append(entry)
     return claim(rest, ours, version, gained)
+
+
+def _is_restored(live: Json) -> bool:
+    """It has our marker without the entry that comes with it, or `kubectl apply` was given an export."""
+    annotations = live["metadata"].get("annotations") or {}
+    if marker.OBJECT in annotations and not Observed.of(live).estates:
+        return True
+    try:
+        applied = orjson.loads(annotations.get(_LAST_APPLIED, "{}"))
+    except orjson.JSONDecodeError:
+        return False
+    return any(dig(applied, "metadata", key) for key in ("uid", "resourceVersion", "creationTimestamp"))
 
 
 def claim(entries: list[Json], ours: Holder, api_version: str, paths: Iterable[Path]) -> list[Json]:

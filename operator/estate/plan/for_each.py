@@ -33,6 +33,7 @@ class Expansion:
     kept: Mapping[Identity, str] = field(default_factory=dict)  # earlier output that must not leave now, and why
     failures: tuple[Finding, ...] = ()
     retry: bool = False  # expand again soon: it waits for something that no target's event will announce
+    has_gaps: bool = False  # there may be targets that it could not see
 
 
 @dataclass(frozen=True, slots=True)
@@ -133,7 +134,9 @@ class Expander:
         failures = tuple({(str(each.object), each.message): each for each in self._failures}.values())
         retry = bool(replaced) or any(gap.reason in _PASSING for gap in self._gaps)
         manifests = (*extended, *(made[identity] for identity in sorted(made)))
-        return Expansion(manifests, frozenset(made), kept | replaced, failures, retry)
+        return Expansion(
+            manifests, frozenset(made), kept | replaced, failures, retry, any(gap.reason for gap in self._gaps)
+        )
 
     def _outputs(self, found: Sequence[Found], own: set[Identity]) -> dict[Verb, dict[Identity, list[_Output]]]:
         outputs: dict[Verb, dict[Identity, list[_Output]]] = {verb: defaultdict(list) for verb in Verb}

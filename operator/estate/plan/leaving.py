@@ -1,26 +1,34 @@
 """How an orphan leaves: first its verb, then the guards that may hold it. In both lists the first match wins."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
 
 from estate.model import marker
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.schema import seconds
-from estate.model.spec import Prune, Spec
+from estate.model.spec import Prune
 from estate.plan.outcome import Action
 from estate.plan.policy import termination
-from estate.plan.scope import NAMESPACE, Bounds, kind_matches
+from estate.plan.scope import NAMESPACE, kind_matches
+from estate.plan.subject import Subject
 
 SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
 PROTECTED_KINDS = (
     *("Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "PersistentVolume", "PersistentVolumeClaim"),
     "Estate.estate.dev",
 )
-HANDOVER_SECONDS = 10.0
-NEEDS_APPROVAL = frozenset({"EmptySource", "OverLimit", "Protected", "AwaitingApproval"})
+NEEDS_APPROVAL = frozenset({"EmptySource", "OverLimit", "Protected", "AwaitingApproval", "Ordered", "Unconfirmed"})
 NOT_LEAVING = frozenset({"FinalizerBlocked", "Terminating", "OutOfScope", "Policy", "TargetUnknown", "Owned"})
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """What an approval allows for one orphan."""
+
+    verb: Action
+    waives: frozenset[str] = frozenset()  # the evidence that the approved plan was known to lack
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,16 +43,18 @@ class Orphan:
     kept: str | None = None  # why forEach cannot tell whether it is still wanted
     mentioned_by: Identity | None = None  # an object whose contested field names it
     claimed_by: EstateRef | None = None
-    awaited: EstateRef | None = None  # an Estate that may yet turn out to declare it
-    shelters: Identity | None = None  # an object that is to stay, and that would go with this Namespace or CRD
+    grant: Grant | None = None
+
+    def is_approved(self, verb: Action) -> bool:
+        return self.grant is not None and self.grant.verb in (verb, Action.DELETE)
+
+    def waived(self, verb: Action) -> frozenset[str]:
+        return self.grant.waives if self.grant and self.is_approved(verb) else frozenset()
 
 
 @dataclass(frozen=True, slots=True)
 class Situation:
-    estate: EstateRef
-    spec: Spec
-    bounds: Bounds
-    operator_namespace: str
+    subject: Subject
     now: float
     verb: str  # policy.orphans, or what stands in for it while the Estate is being deleted
     limit: int = 0
@@ -52,17 +62,16 @@ class Situation:
     empty_source: bool = False
     incomplete: bool = False  # an apply of the current revision failed
     superseded: bool = False  # a newer revision is refused, or is waiting
-    approved: Mapping[str, Action] = field(default_factory=dict)  # by UID
-
-    def approves(self, orphan: Orphan, verb: Action) -> bool:
-        return self.approved.get(orphan.live.uid) in (verb, Action.DELETE)
 
 
 @dataclass(frozen=True, slots=True)
 class Hold:
     reason: str
     message: str
-    until: float | None = None
+    until: float | None = None  # when to look again, if no event will say so
+    waives: frozenset[str] = frozenset()  # what approving it would do without
+    lasting: bool = False  # waiting will not end it, so an Estate that is being deleted releases the object
+    asking: bool = False  # it only waits for the answers of a round that has just begun
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,6 +79,12 @@ class Departure:
     orphan: Orphan
     verb: Action
     hold: Hold | None
+    gives_up: frozenset[str] = frozenset()  # what approving it would delete along with a Namespace or CRD
+    instead_of: Hold | None = None  # the hold that the Estate's deletion has turned into this release
+
+    @property
+    def identity(self) -> Identity:
+        return self.orphan.live.identity
 
 
 def released_on_request(orphan: Orphan, at: Situation) -> Action | None:
@@ -77,14 +92,14 @@ def released_on_request(orphan: Orphan, at: Situation) -> Action | None:
 
 
 def released_as_lifeline(orphan: Orphan, at: Situation) -> Action | None:
-    identity = orphan.live.identity
-    vital_namespaces = SYSTEM_NAMESPACES | {at.operator_namespace, at.estate.namespace}
-    vital = identity == at.estate.identity or (identity.group_kind == NAMESPACE and identity.name in vital_namespaces)
+    identity, ref = orphan.live.identity, at.subject.ref
+    vital_namespaces = SYSTEM_NAMESPACES | {at.subject.operator_namespace, ref.namespace}
+    vital = identity == ref.identity or (identity.group_kind == NAMESPACE and identity.name in vital_namespaces)
     return Action.RELEASE if vital or orphan.lifeline else None
 
 
 def withdrawn_from_others(orphan: Orphan, at: Situation) -> Action | None:
-    return Action.WITHDRAW if orphan.other_owners or orphan.live.role(at.estate) is Role.CONTRIBUTOR else None
+    return None if is_last_owner(orphan, at) else Action.WITHDRAW
 
 
 VERBS = (released_on_request, released_as_lifeline, withdrawn_from_others)  # otherwise Delete
@@ -95,8 +110,8 @@ def terminating(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
 
 
 def out_of_scope(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    objection = at.bounds.objection(orphan.live.identity)
-    return Hold("OutOfScope", f"left alone, because {objection}") if objection else None
+    objection = at.subject.bounds.objection(orphan.live.identity)
+    return Hold("OutOfScope", f"left alone, because {objection}", lasting=True) if objection else None
 
 
 def policy(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
@@ -110,9 +125,9 @@ def target_unknown(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
 
 
 def owned(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    owners = orphan.live.foreign_owners(marker.manager_name(at.estate))
+    owners = orphan.live.foreign_owners(at.subject.holder.manager)
     if verb is Action.DELETE and owners:
-        return Hold("Owned", f"{owners[0].kind} {owners[0].name} owns it now; {_OR_RELEASE}")
+        return Hold("Owned", f"{owners[0].kind} {owners[0].name} owns it now; {_OR_RELEASE}", lasting=True)
     return None
 
 
@@ -127,7 +142,7 @@ def apply_incomplete(orphan: Orphan, verb: Action, at: Situation) -> Hold | None
 
 
 def claimed(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    if orphan.claimed_by and _ends_ownership(orphan, at):
+    if orphan.claimed_by and is_last_owner(orphan, at):
         return Hold(
             "Claimed", f"the Estate {orphan.claimed_by} declares it; it is handed over once that one has joined"
         )
@@ -135,41 +150,35 @@ def claimed(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
 
 
 def empty_source(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    if at.empty_source and not at.spec.prune.allow_empty and not at.approves(orphan, verb):
-        return Hold("EmptySource", f"the source has no objects; {_APPROVE}, or set spec.prune.allowEmpty")
+    if at.empty_source and not at.subject.spec.prune.allow_empty and not orphan.is_approved(verb):
+        return Hold("EmptySource", f"the source has no objects; {APPROVE}, or set spec.prune.allowEmpty")
     return None
 
 
 def over_limit(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    if at.leaving > at.limit and not at.approves(orphan, verb):
-        return Hold("OverLimit", f"{at.leaving} objects would leave and the limit is {at.limit}; {_APPROVE}")
+    if at.leaving > at.limit and not orphan.is_approved(verb):
+        return Hold("OverLimit", f"{at.leaving} objects would leave and the limit is {at.limit}; {APPROVE}")
     return None
 
 
 def protected(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    if verb is not Action.DELETE or at.approves(orphan, verb):
-        return None
-    if orphan.shelters:
-        return Hold("Protected", f"deleting it would delete {orphan.shelters}, which is to stay; {_APPROVE}")
-    if is_protected(orphan.live.identity, at.spec.prune):
-        return Hold("Protected", f"its kind is protected; {_APPROVE}, or {_OR_RELEASE}")
+    unapproved = verb is Action.DELETE and not orphan.is_approved(verb)
+    if unapproved and is_protected(orphan.live.identity, at.subject.spec.prune):
+        return Hold("Protected", f"its kind is protected; {APPROVE}, or {_OR_RELEASE}", lasting=True)
     return None
 
 
 def awaiting_approval(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    if (orphan.stray or at.spec.approval == "Manual") and not at.approves(orphan, verb):
-        return Hold(
-            "AwaitingApproval",
-            f"{'it is a stray' if orphan.stray else 'approval is Manual'}; {_FATE[verb]} once the plan is approved",
-        )
+    if (orphan.stray or at.subject.spec.approval == "Manual") and not orphan.is_approved(verb):
+        why = "it is a stray" if orphan.stray else "approval is Manual"
+        return Hold("AwaitingApproval", f"{why}; {_FATE[verb]} once the plan is approved")
     return None
 
 
 def grace(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    if at.now < (end := orphan.since + seconds(at.spec.prune.grace)):
-        return Hold("Grace", f"{_FATE[verb]} after {at.spec.prune.grace}, unless it is declared again", end)
-    if orphan.awaited and _ends_ownership(orphan, at) and at.now < (end := orphan.since + seconds(at.spec.timeout)):
-        return Hold("Grace", f"the Estate {orphan.awaited} may declare it; waiting {at.spec.timeout} at most", end)
+    period = at.subject.spec.prune.grace
+    if at.now < (end := orphan.since + seconds(period)):
+        return Hold("Grace", f"{_FATE[verb]} after {period}, unless it is declared again", end)
     return None
 
 
@@ -189,16 +198,16 @@ GUARDS: tuple[Guard, ...] = (
     awaiting_approval,
     grace,
 )
-RELEASE_ON_DELETION: tuple[Guard, ...] = (out_of_scope, owned, claimed, protected)
+GUARDS_ON_DELETION: tuple[Guard, ...] = (out_of_scope, owned, protected)
 
 _FATE = {Action.DELETE: "it is deleted", Action.WITHDRAW: "our fields go from it", Action.RELEASE: "it is released"}
-_APPROVE = "approve the plan if that is meant"
+APPROVE = "approve the plan if that is meant"
 _OR_RELEASE = f"annotate it with {marker.PRUNE}=disabled to release it"
 
 
-def _ends_ownership(orphan: Orphan, at: Situation) -> bool:
+def is_last_owner(orphan: Orphan, at: Situation) -> bool:
     """Once its last owner has gone, by a release too, another Estate can no longer join."""
-    return not orphan.other_owners and orphan.live.role(at.estate) is not Role.CONTRIBUTOR
+    return not orphan.other_owners and orphan.live.role(at.subject.ref) is not Role.CONTRIBUTOR
 
 
 def is_protected(identity: Identity, prune: Prune) -> bool:
@@ -210,44 +219,19 @@ def default_limit(members: int) -> int:
     return max(10, members // 2)
 
 
-def verb_for(orphan: Orphan, at: Situation) -> Action:
-    if orphan.stray:
-        return Action.DELETE
-    return next(filter(None, (rule(orphan, at) for rule in VERBS)), Action.DELETE)
-
-
-def _departure(orphan: Orphan, at: Situation, guards: Sequence[Guard]) -> Departure:
-    verb = verb_for(orphan, at)
-    return Departure(orphan, verb, next(filter(None, (guard(orphan, verb, at) for guard in guards)), None))
-
-
 def is_leaving(departure: Departure) -> bool:
     return departure.hold is None or departure.hold.reason not in NOT_LEAVING
 
 
+def departure(orphan: Orphan, at: Situation, guards: Sequence[Guard]) -> Departure:
+    rules = () if orphan.stray else VERBS
+    verb = next(filter(None, (rule(orphan, at) for rule in rules)), Action.DELETE)
+    return Departure(orphan, verb, next(filter(None, (guard(orphan, verb, at) for guard in guards)), None))
+
+
 def departures(orphans: Collection[Orphan], at: Situation) -> list[Departure]:
-    uncounted = [_departure(orphan, at, GUARDS) for orphan in orphans if not orphan.stray]
-    counted = replace(at, leaving=sum(map(is_leaving, uncounted)))
-    return [_departure(orphan, at if orphan.stray else counted, GUARDS) for orphan in orphans]
-
-
-def final_departures(orphans: Collection[Orphan], at: Situation) -> list[Departure]:
-    """When the Estate itself is deleted nobody is left to approve, so what a guard would hold is released."""
-    result = []
-    for orphan in orphans:
-        departure = _departure(orphan, at, RELEASE_ON_DELETION)
-        verb = Action.RELEASE if departure.hold else departure.verb
-        wait = _handing_over(orphan, departure.verb, at) or (
-            terminating(orphan, verb, at) if verb is Action.DELETE else None
-        )
-        result.append(Departure(orphan, verb, wait))
-    return result
-
-
-def _handing_over(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
-    """People apply the new Estate and delete the old one in one breath. The new one gets a moment to join."""
-    patience = HANDOVER_SECONDS if orphan.claimed_by or verb is Action.RELEASE else seconds(at.spec.timeout)
-    heir = orphan.claimed_by or orphan.awaited
-    if heir and _ends_ownership(orphan, at) and at.now < (end := orphan.since + patience):
-        return Hold("Grace", f"the Estate {heir} may be about to take it over", end)
-    return None
+    uncounted = [departure(orphan, at, GUARDS) for orphan in orphans]
+    counted = replace(at, leaving=sum(is_leaving(each) and not each.orphan.stray for each in uncounted))
+    if counted.leaving <= at.limit:
+        return uncounted
+    return [departure(orphan, at if orphan.stray else counted, GUARDS) for orphan in orphans]

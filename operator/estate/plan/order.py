@@ -59,15 +59,21 @@ def stage(identity: Identity) -> Stage:
     return _STAGES.get(identity.group_kind, Stage.ACCOUNTS if identity.kind.endswith("Class") else Stage.REST)
 
 
+def is_container(identity: Identity) -> bool:
+    """A Namespace or CRD, whose delete takes other objects with it."""
+    return stage(identity) is Stage.DEFINITIONS
+
+
 # Child Estates and custom resources need their controllers, which leave later, to finish their finalizers.
-AWAITED_WAVES = 2
+AWAITED_RANKS = 2
 
 
-def wave(identity: Identity) -> int:
+def rank(identity: Identity) -> int:
+    """Its place in the order of leaving."""
     if identity.group_kind == ESTATE:
         return 0
-    return 1 if is_custom(identity.group) else AWAITED_WAVES + Stage.HOOKS - stage(identity)
+    return 1 if is_custom(identity.group) else AWAITED_RANKS + Stage.HOOKS - stage(identity)
 
 
-def batches(items: Iterable[T], rank: Callable[[T], int]) -> list[list[T]]:
-    return [list(batch) for _, batch in groupby(sorted(items, key=rank), key=rank)]
+def batches(items: Iterable[T], key: Callable[[T], int]) -> list[list[T]]:
+    return [list(batch) for _, batch in groupby(sorted(items, key=key), key=key)]

@@ -28,7 +28,7 @@ class Step:
 class Observation:
     live: Mapping[Identity, Observed]  # our members, and whatever else is declared and exists
     unreadable: Mapping[Identity, Outcome]
-    estates: Collection[EstateRef]  # of those named on the live objects, the ones that exist
+    estates: Collection[EstateRef]  # the other Estates that exist, of those named on the live objects
     catalog: Catalog
 
 
@@ -73,9 +73,7 @@ def decide(
         reason, message = termination(target)
         return Outcome(Standing.HELD, reason, f"{message}; it is applied again once it has gone", Reason.TERMINATING)
     if contributing and target.role(estate) is Role.OWNER and not other_owners(target, estate, estates):
-        advice = (
-            "is this Estate's alone, so as a contributor it would remove the rest. Give it another owner, or release it"
-        )
+        advice = "has no other owner, so a contribution would remove its other fields. Add an owner, or release it"
         return failure(Reason.TARGET_MISSING, f"{declared} {advice}.", reason="LastOwner")
     if contributing:
         return Action.UPDATE if estate in target.estates else Action.CONTRIBUTE

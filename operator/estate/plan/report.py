@@ -36,7 +36,7 @@ class Findings:
     outcomes: Mapping[Identity, Outcome] = field(default_factory=dict)
     api_versions: Mapping[Identity, str] = field(default_factory=dict)
     held: Sequence[Note] = ()  # orphans and strays
-    stuck: Sequence[Note] = ()  # orphans whose leaving failed
+    stuck: Sequence[Note] = ()  # orphans whose leaving the server refused
     strays: Sequence[Note] = ()
     unhealthy: Sequence[Note] = ()
     addresses: Sequence[Note] = ()

@@ -1,12 +1,11 @@
 """Which objects in an Estate's scope are strays: neither declared, nor anybody's that we can tell."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
-from estate.model.spec import Spec
 from estate.plan.order import ESTATE
 
 _MADE_FOR_EVERY_NAMESPACE = {("ServiceAccount", "default"), ("ConfigMap", "kube-root-ca.crt")}
@@ -22,14 +21,14 @@ class Exemptions:
     releases: Collection[tuple[str, str]]  # live Helm releases
 
 
-def is_stray(live: Observed, around: Exemptions) -> bool:
+def is_stray(live: Observed, exempt: Exemptions) -> bool:
     return not (
-        live.identity in around.wanted
-        or any(estate in around.estates for estate in live.estates)
+        live.identity in exempt.wanted
+        or any(estate in exempt.estates for estate in live.estates)
         or live.owners
         or live.prune_disabled
         or live.identity.group_kind == ESTATE
-        or live.helm_release in around.releases
+        or live.helm_release in exempt.releases
         or live.identity.name.startswith(_HELM_RECORD)
         or _made_by_the_control_plane(live)
     )
@@ -43,17 +42,3 @@ def _made_by_the_control_plane(live: Observed) -> bool:
     if kind in ("Endpoints", "EndpointSlice") or (kind == "PersistentVolumeClaim" and _STATEFUL_CLAIM.fullmatch(name)):
         return bool(writers & _CONTROL_PLANE)  # even after someone has labelled it
     return bool(writers) and writers <= _CONTROL_PLANE
-
-
-def inputs_of(estate: EstateRef, spec: Spec) -> Iterator[Identity]:
-    """What an Estate reads or acts as."""
-    source = spec.source
-    holders = (source.git, source.oci, source.http, source.helm, spec.decryption)
-    references = (*spec.values_from, *spec.substitute_from)
-    secrets = [h.secret_ref.name for h in holders if h and h.secret_ref] + [r.secret for r in references]
-    config_maps = [source.config_map.name if source.config_map else None] + [r.config_map for r in references]
-    for kind, names in (("Secret", secrets), ("ConfigMap", config_maps)):
-        yield from (Identity("", kind, estate.namespace, name) for name in names if name)
-    yield Identity("", "ServiceAccount", estate.namespace, spec.service_account_name)
-    if artifact := source.artifact:
-        yield Identity(artifact.api_version.rpartition("/")[0], artifact.kind, estate.namespace, artifact.name)

@@ -50,6 +50,7 @@ class Operator:
             environment = {
                 **os.environ,
                 "PATH": f"{self.bin}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
+                "TMPDIR": str(family.folder),  # the kubeconfig loader removes its files only on a clean exit
                 "ESTATE_CACHE_DIR": str(family.folder / "cache"),
                 **self._environment,
             }

@@ -9,14 +9,13 @@ import structlog
 from estate.model.identity import API_VERSION, EstateRef
 from estate.model.json import Json
 from estate.model.status import Status
-from estate.model.wording import listing as listing
 from estate.plan.conditions import WELL
 from estate.plan.masking import one_line
 
 _log = structlog.get_logger()
 _BACKLOG = 5000
 _TOLD_BY_ANOTHER = {"Reconciling", "Conflict", "NotApplied"}
-_ORDINARY = {"Progressing", "Grace", "Terminating", "Suspended", "Deleting", "AwaitingApproval"}
+_ORDINARY = {"Progressing", "Grace", "Ordered", "Terminating", "Suspended", "Deleting", "AwaitingApproval"}
 
 
 class Events:

@@ -10,15 +10,20 @@ from estate.cli.options import Failure
 from estate.cli.output import plan_report
 from estate.cli.output.terminal import progress
 from estate.cli.session import Session
-from estate.cluster.api import Api, account_user
+from estate.cluster.api import Api, Selection, account_user
 from estate.cluster.errors import ApiError
-from estate.engine.actor import Stale
+from estate.cluster.members import Members
+from estate.controllers.ducktype import DuckTypes
+from estate.engine.client import MemberClient
 from estate.engine.inputs import AccountInputs
+from estate.engine.peers import Peers
 from estate.engine.preview import preview
+from estate.engine.workers import Stale
 from estate.model.estate import Estate
 from estate.model.problem import Problem
-from estate.model.resource import ESTATES, SERVICE_ACCOUNTS
+from estate.model.resource import DUCK_TYPES, ESTATES, SERVICE_ACCOUNTS
 from estate.model.spec import Spec
+from estate.plan.subject import Subject
 from estate.render.renderer import Target
 from estate.sources.fetcher import Access
 
@@ -81,19 +86,24 @@ async def _preview(
         rendering = await renderer.render(
             snapshot, spec, Target(estate.ref, discovery.version, discovery.catalog), access
         )
-    attempt = 1
+    subject, attempt = Subject.of(estate.ref, spec, request.operator_namespace), 1
+    ducks = DuckTypes(session.api, discovery, lambda: None, manage=False)
+    for body in await session.api.list(DUCK_TYPES, Selection()) if spec.for_each else ():
+        ducks.seen(body, False)
     while True:
         try:
+            members = Members(session.api, () if subject.bounds.has_globs else subject.bounds.namespaces)
+            client, peers = MemberClient(account, discovery, members), Peers.of_user(subject, session.api, discovery)
             found = await preview(
-                session.api,
-                account,
-                discovery,
-                estate,
-                spec,
+                subject,
+                client,
+                peers,
+                ducks,
+                estate.status,
                 snapshot.revision,
                 rendering,
-                request.operator_namespace,
                 step,
+                fetched=not request.folder,
             )
             return plan_report.build(estate.ref, found, notes, wary)
         except Stale as stale:

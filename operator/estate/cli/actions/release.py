@@ -1,17 +1,20 @@
 """`estate release`."""
 
-from dataclasses import replace
-
 from estate.cli.options import Failure
 from estate.cli.output.terminal import note, say
 from estate.cli.session import MANAGER, Session
+from estate.cluster.members import Members
+from estate.engine.client import MemberClient
+from estate.engine.peers import Peers
+from estate.engine.prune.actions import Leaver
+from estate.engine.workers import Stale
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.observed import Observed
 from estate.model.problem import Problem
 from estate.model.spec import Spec
-from estate.plan.leaving import Departure, Orphan
 from estate.plan.outcome import Action
+from estate.plan.subject import Subject
 from estate.views.estates import identity_of, ready_of
 
 
@@ -55,19 +58,11 @@ def _is_held_orphan(estate: Estate, live: Observed) -> bool:
 
 async def _release_now(session: Session, estate: Estate, spec: Spec, live: Observed) -> None:
     """The operator's own release, with the user's rights."""
-    from estate.cluster.members import Members
-    from estate.controllers.ducktype import DuckTypes
-    from estate.controllers.estate.services import Services
-    from estate.controllers.estate.state import Registry
-    from estate.engine.actor import Stale
-    from estate.engine.prune.actions import depart
-    from estate.manager.settings import OPERATOR_NAMESPACE
-
-    api, discovery = session.api, session.discovery
-    ducks = DuckTypes(api, discovery, lambda: None, manage=False)
-    world = Services(api, discovery, Members(api), Registry(api), ducks, OPERATOR_NAMESPACE)
-    actor = replace(world.actor(estate.ref, spec), account=api)
+    subject = Subject.of(estate.ref, spec, operator_namespace="")
+    client = MemberClient(session.api, session.discovery, Members(session.api))
     try:
-        await depart(actor, Departure(Orphan(live, 0), Action.RELEASE, None))
+        await Leaver(subject, client, Peers.of_user(subject, session.api, session.discovery)).leave(
+            live, Action.RELEASE
+        )
     except Stale as stale:
         raise Failure(f"{stale} meanwhile, so it was left alone. Look at it, and try again.") from stale

@@ -95,6 +95,8 @@ def build(estate: EstateRef, preview: Preview, notes: Iterable[str], wary: bool)
         remarks = [f"held, {hold.reason}: {hold.message}"] if hold and hold.reason != "Grace" else []
         remarks += [f"takes with it {taken}" for taken in change.takes]
         changes.append(PlanEntry(object=place, action=change.action, remarks=remarks))
+    if preview.peers_unknown:
+        notes.append("you may not list all Estates or see their accounts' rights, so Claimed may be missing or wrong.")
     if preview.unswept:
         kinds = listing([each.kind for each in preview.unswept], 3)
         notes.append(f"deletes may be missing for kinds that could not be listed: {kinds}.")

@@ -1,44 +1,45 @@
 """What the steps of one pass share."""
 
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from estate.controllers.estate.applied import Memory
-from estate.controllers.estate.services import Services
-from estate.controllers.estate.state import Tracked
+from estate.controllers.estate.state import EstateState
 from estate.controllers.estate.status import Reporter
-from estate.engine.actor import Actor
+from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.engine.revision import Revision
-from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import Identity
-from estate.plan import approval
+from estate.plan.approval import Proposal, ProposedChange
 from estate.plan.conditions import count
 from estate.plan.outcome import Action
 from estate.plan.report import Report
+from estate.plan.subject import Subject
 
 
-@dataclass
+@dataclass(frozen=True)
 class Pass:
-    world: Services
-    reporter: Reporter
-    tracked: Tracked
     estate: Estate  # as it stood when the pass began
-    actor: Actor
+    subject: Subject
+    state: EstateState
+    client: MemberClient
+    peers: Peers
+    reporter: Reporter
     report: Report = field(default_factory=Report)
-    deadlines: list[float] = field(default_factory=list)  # when something will fall due with no event to say so
     actions: list[tuple[Action, Identity]] = field(default_factory=list)
 
-    def __post_init__(self) -> None:
-        self.memory: Memory = self.tracked.memory
-        self.peers = Peers(self.actor, self.world.registry)
+    def wake_at(self, moments: Iterable[float | None]) -> None:
+        """For what falls due with no event to say so. By the monotonic clock."""
+        if (first := min(filter(None, moments), default=None)) is not None:
+            self.state.schedule.wake(max(first - time.monotonic(), 0) + 0.01)
 
-    def approved(self, revision: Revision, changes: list[approval.ProposedChange]) -> approval.Proposal | None:
-        """Returns the proposal if the Estate's annotation approves it, and spends it. Otherwise it is published."""
-        proposal = approval.propose(self.estate.uid, revision.name, self.memory.spent_approval, changes)
-        if proposal is None or self.estate.annotations.get(marker.APPROVE, "").strip() != proposal.digest:
-            self.report.proposal = proposal
-            return None
-        self.memory.spent_approval = proposal.digest
-        self.reporter.event(self.estate, "Approved", f"Running {count(len(changes), 'change')} of {proposal.digest}")
-        return proposal
+    def approved(self, revision: Revision, changes: list[ProposedChange]) -> Proposal | None:
+        """Returns the plan if the Estate's annotation approves it. Otherwise it goes into status."""
+        proposal, granted = self.state.approvals.offer(self.estate, revision.name, changes)
+        self.report.proposal = None if granted else proposal
+        if proposal and granted:
+            self.reporter.event(
+                self.estate, "Approved", f"Running {count(len(changes), 'change')} of {proposal.digest}"
+            )
+        return proposal if granted else None

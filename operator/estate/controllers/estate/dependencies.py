@@ -1,33 +1,34 @@
 """`dependsOn`: a new revision waits until the Estates that it names are Ready."""
 
+from estate.cluster.api import Api
 from estate.cluster.errors import ApiError
-from estate.controllers.estate.state import Registry
-from estate.engine.actor import Actor
+from estate.engine.peers import Peers
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef
 from estate.model.problem import Problem, Reason
 from estate.model.resource import ESTATES
 from estate.model.spec import Spec
+from estate.plan.subject import Subject
 
 
-async def unmet(actor: Actor, registry: Registry) -> Problem | None:
+async def unmet(subject: Subject, account: Api, peers: Peers) -> Problem | None:
     seen: dict[EstateRef, Estate | Problem] = {}
 
     async def cycle_from(path: list[EstateRef], spec: Spec) -> list[EstateRef] | None:
         for ref in _named(path[-1], spec):
-            if ref == actor.estate:
+            if ref == subject.ref:
                 return [*path, ref]
             if ref not in seen:
-                found = seen[ref] = await _read(actor, registry, ref)
+                found = seen[ref] = await _read(subject, account, peers, ref)
                 behind = found.spec if isinstance(found, Estate) else None
                 if isinstance(behind, Spec) and (cycle := await cycle_from([*path, ref], behind)):
                     return cycle
         return None
 
-    if cycle := await cycle_from([actor.estate], actor.spec):
+    if cycle := await cycle_from([subject.ref], subject.spec):
         message = f"spec.dependsOn makes a cycle: {' -> '.join(map(str, cycle))}. Remove one of these links."
         return Problem(Reason.DEPENDENCY_NOT_READY, message, permanent=True)
-    for ref in _named(actor.estate, actor.spec):
+    for ref in _named(subject.ref, subject.spec):
         found = seen[ref]
         if isinstance(found, Problem):
             return found
@@ -40,12 +41,12 @@ def _named(estate: EstateRef, spec: Spec) -> list[EstateRef]:
     return [EstateRef(each.namespace or estate.namespace, each.name) for each in spec.depends_on]
 
 
-async def _read(actor: Actor, registry: Registry, ref: EstateRef) -> Estate | Problem:
-    actor.asked_about.setdefault(ref, True)
-    found = registry.tracked[ref].estate if ref in registry.tracked else None
-    if ref.namespace != actor.estate.namespace:
+async def _read(subject: Subject, account: Api, peers: Peers, ref: EstateRef) -> Estate | Problem:
+    peers.watch([ref])
+    found = peers.directory.estates.get(ref)
+    if ref.namespace != subject.ref.namespace:
         try:
-            body = await actor.account.get(ESTATES, *ref)
+            body = await account.get(ESTATES, *ref)
         except ApiError as error:
             if error.code != 403:
                 raise

@@ -1,27 +1,37 @@
-"""How the revision in force stands once its applies are done."""
+"""How the revision in force stands in the cluster, for status."""
 
 import time
+from collections.abc import Sequence
 
 from estate.controllers.estate.context import Pass
+from estate.engine import coverage
 from estate.engine.apply.rollout import Rollout
-from estate.engine.observe import watch_outsider
-from estate.engine.prune import strays as surroundings
+from estate.engine.helm_releases import helm_warnings
 from estate.engine.revision import Revision
-from estate.model.status import Finding
-from estate.plan.report import Findings
+from estate.model import marker
+from estate.model.observed import Observed
+from estate.model.status import Finding, Unswept
+from estate.plan.pruning import Decision
+from estate.plan.report import Findings, Note
+
+PEERS_UNKNOWN = (
+    "The operator may not list all Estates, or may not create SubjectAccessReviews. An object that is moving to "
+    "another process's Estate can then be deleted or held. Apply this release's ClusterRole estate-operator."
+)
+_STRAY = f"it is neither declared nor any Estate's; declare it, or annotate it {marker.PRUNE}=disabled to keep it"
 
 
-async def take_stock(this: Pass, current: Revision, rollout: Rollout) -> Findings:
-    actor, declared, vitals = this.actor, current.desired.objects, this.memory.vitals
-    members = {i: member for i, member in actor.members.of(actor.estate).items() if i in declared}
+async def of_applies(this: Pass, current: Revision, rollout: Rollout) -> Findings:
+    subject, client, declared, health = this.subject, this.client, current.desired.objects, this.state.health
+    members = {i: member for i, member in client.members.of(subject.ref).items() if i in declared}
     for identity in declared.keys() - members.keys():
-        watch_outsider(actor, identity)
-    # After writes, status comes first. What has moved meanwhile has already asked for another pass.
-    await vitals.refresh(actor, members, time.time(), moved=not this.actions)
-    unhealthy, deadlines = vitals.unhealthy(declared, actor.spec.timeout, time.time())
-    this.deadlines += deadlines
+        client.watch_object(identity)
+    # After writes, status comes first. What has changed meanwhile has already asked for another pass.
+    await health.refresh(subject, client, members, time.time(), moved=not this.actions)
+    unhealthy, deadlines = health.unhealthy(declared, subject.spec.timeout, time.time())
+    this.wake_at(deadline - time.time() + time.monotonic() for deadline in deadlines)
     sharing = [member for member in members.values() if len(member.estates) > 1]
-    others = await actor.existing(sharing) - {actor.estate}
+    others = await this.peers.sharers(sharing)
     notices = [Finding(reason=notice.reason, message=notice.message) for notice in current.rendering.notices]
     return Findings(
         revision=current.name,
@@ -30,11 +40,30 @@ async def take_stock(this: Pass, current: Revision, rollout: Rollout) -> Finding
         outcomes=rollout.outcomes,
         api_versions={identity: each.api_version for identity, each in declared.items()},
         unhealthy=unhealthy,
-        addresses=vitals.addresses(declared),
+        addresses=health.addresses(declared),
         target_failures=current.expansion.failures,
-        warnings=notices + await surroundings.helm_warnings(actor, members.values()),
-        unswept=surroundings.unswept(actor),
+        warnings=notices + await helm_warnings(subject.ref, client, members.values()),
+        unswept=coverage.unswept(subject, client),
         shared=sum(not others.isdisjoint(member.estates) for member in sharing),
         skipped_files=len(current.rendering.skipped),
-        prune_limit=this.memory.prune_limit,
+        prune_limit=this.state.pruner.limit,
     )
+
+
+def add_pruning(
+    this: Pass, found: Findings, decision: Decision, strays: Sequence[Observed] = (), unlisted: Sequence[Unswept] = ()
+) -> None:
+    held, stuck = [], []
+    for each in decision.departures:
+        about = each.identity, each.orphan.live.api_version
+        if refusal := decision.refusal(each):
+            reason = "Forbidden" if refusal.forbidden else f"{refusal.verb}Failed"
+            stuck.append(Note(*about, reason, f"{refusal.cause} It is tried again."))
+        elif each.hold:
+            held.append(Note(*about, each.hold.reason, each.hold.message))
+    this.wake_at(each.hold.until for each in decision.departures if each.hold)
+    gone = {identity for _, identity in this.actions}
+    found.held, found.stuck, found.unswept = held, stuck, [*found.unswept, *unlisted]
+    found.strays = [Note(s.identity, s.api_version, "Stray", _STRAY) for s in strays if s.identity not in gone]
+    if not this.peers.directory.complete or this.peers.rights_unknown:
+        found.warnings = [*found.warnings, Finding(reason="PeersUnknown", message=PEERS_UNKNOWN)]

@@ -2,23 +2,28 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
-from estate.cluster.triggers import Listener
+from estate.controllers.estate.services import Services
 from estate.engine.inputs import AccountInputs
 from estate.model.content import Rendering
+from estate.model.identity import EstateRef
 from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
 from estate.model.spec import Spec
-from estate.render.renderer import Renderer, Target
-from estate.sources.fetcher import Access, Fetcher
+from estate.plan.access import reads_data
+from estate.plan.peers import NEVER
+from estate.render.renderer import Target
+from estate.sources.fetcher import Access
+from estate.sources.polling import is_pinned
 
 _log = structlog.get_logger()
 _PATIENCE = 0.5
+_TIMER_ERROR = 0.002  # the event loop may call back this much early
 _LOADED_FROM = ("source", "values", "values_from", "release", "substitute", "substitute_from", "decryption")
 
 
@@ -31,21 +36,6 @@ class Loaded:
         return self.revision, self.rendering.key if isinstance(self.rendering, Rendering) else self.rendering.message
 
 
-Load = Callable[[Spec, AccountInputs, float, Rendering | None], Awaitable[Loaded]]
-
-
-async def load(
-    fetcher: Fetcher, renderer: Renderer, spec: Spec, target: Target, access: Access, last: Rendering | None = None
-) -> Loaded:
-    revision = None
-    try:
-        snapshot = await fetcher.fetch(spec.source, access)
-        revision = snapshot.revision
-        return Loaded(revision, await renderer.render(snapshot, spec, target, access, last))
-    except Problem as problem:
-        return Loaded(revision, Problem(*problem.args))  # without its traceback, which holds the whole source
-
-
 def backoff(failures: int, spec: Spec) -> float:
     return min(2.0 ** min(failures - 1, 20), seconds(spec.interval))
 
@@ -55,48 +45,47 @@ class Loader:
 
     def __init__(
         self,
-        load: Load,
-        new_inputs: Callable[[Spec, Listener], AccountInputs],
-        new_listener: Callable[[Callable[[], None]], Listener],
+        ref: EstateRef,
+        services: Services,
+        may_poll: Callable[[], bool],
         on_news: Callable[[Loaded, float], None],
+        on_answer: Callable[[], None],
     ) -> None:
-        self._load = load
-        self._new_inputs = new_inputs
-        self._listener = new_listener(self.reload)
+        """While `may_poll` is false it loads only for `ask`. `on_answer` follows each such load."""
+        self._ref = ref
+        self._services = services
+        self._may_poll = may_poll
         self._on_news = on_news
+        self._on_answer = on_answer
+        self._listener = services.triggers.listener(self.reload)
         self._task: asyncio.Task[None] | None = None
         self._basis: object = None
         self._again = asyncio.Event()
         self._finished = asyncio.Event()
         self._inputs: AccountInputs | None = None
         self._rendering: Rendering | None = None
-        self._since = 0.0
-        self._needed = 0.0  # a result older than this is known to be out of date
-        self._as_of = -1.0
+        self._since = self._polled = NEVER  # `_polled` leaves asks out
+        self._needed = NEVER  # a result older than this is known to be out of date
+        self._turn = NEVER  # when the last ask is served
         self._wanted_back = False
+        self.as_of = NEVER
         self.result: Loaded | None = None
 
     @property
     def pending(self) -> bool:
-        return self.result is None or self._as_of < self._needed
+        return self.result is None or self.as_of < self._needed
 
     @property
-    def running(self) -> bool:
-        return self._task is not None
-
-    def is_ahead_of(self, digested: Loaded | None) -> bool:
-        return self.running and (self.pending or self.result is not digested)
+    def is_wanted(self) -> bool:
+        return self._may_poll() or self.as_of < self._turn
 
     def follow(self, spec: Spec, since: float) -> None:
         self._spec = spec
-        basis = [
-            *(getattr(spec, name) for name in _LOADED_FROM),
-            spec.service_account_name,
-            spec.scope.default_namespace,
-        ]
-        if (basis, spec.interval) != self._basis:
+        settings = (spec.service_account_name, spec.scope.default_namespace, spec.interval)
+        if (basis := [*(getattr(spec, name) for name in _LOADED_FROM), *settings]) != self._basis:
             self._cancel()
-            self._basis, self._since, self._needed = (basis, spec.interval), since, since
+            self._basis, self._needed = basis, since
+            self.poll(since)
             self._task = asyncio.create_task(self._run())
 
     def stop(self) -> None:
@@ -104,8 +93,8 @@ class Loader:
         self._listener.keep(set())
 
     def poll(self, since: float) -> None:
-        """The source may have moved."""
-        self._since = max(self._since, since)
+        """The source may have changed."""
+        self._since, self._polled = max(self._since, since), max(self._polled, since)
         self._again.set()
 
     def reload(self) -> None:
@@ -113,59 +102,56 @@ class Loader:
         self._inputs, self._needed = None, time.monotonic()
         self.poll(self._needed)
 
+    def ask(self, spec: Spec, since: float) -> None:
+        """Like `poll`, but paced, and without a request to a source that cannot change."""
+
+        def serve(turn: float) -> None:
+            if reads_data(spec):
+                self._inputs = None  # their watch may be behind
+            self._since = max(self._since, turn)
+            self._again.set()
+
+        if since > max(self.as_of, self._turn):
+            now = time.monotonic()
+            self._turn = self._services.pacer.turn(self._ref, spec.source, since, now)
+            asyncio.get_running_loop().call_later(max(self._turn - now, 0) + _TIMER_ERROR, serve, self._turn)
+
     async def latest(self) -> Loaded | None:
         """None while the load is slow. `on_news` then tells when it has ended."""
-        return self.result if await self._wait(lambda: not self.pending) else None
-
-    async def confirms(self, since: float) -> bool:
-        """Whether the source, asked no earlier than `since`, still gives the present result."""
-        result = self.result
-        if self._as_of < since and self._spec.source.inline is None:
-            if self._since < since:
-                self._inputs = None
-                self.poll(since)
-            if not await self._wait(lambda: self._as_of >= since):
-                return False
-        return self.result is result and not self.pending
-
-    async def _wait(self, done: Callable[[], bool]) -> bool:
         with suppress(TimeoutError):
-            async with asyncio.timeout(0 if self._wanted_back else _PATIENCE):
-                while not done():
+            async with asyncio.timeout(_PATIENCE if self.is_wanted and not self._wanted_back else 0):
+                while self.pending:
                     self._finished.clear()
                     await self._finished.wait()
-        self._wanted_back = self._wanted_back or not done()
-        return done()
+        self._wanted_back |= self.pending
+        return None if self.pending else self.result
 
     def _cancel(self) -> None:
         if self._task:
             self._task.cancel()
         self._task = self._basis = self._inputs = self.result = None
-        self._wanted_back = False
+        self._wanted_back, self.as_of = False, NEVER
 
     async def _run(self) -> None:
         failures = 0
         while True:
             self._again.clear()
-            result = await self._once()
-            passing = isinstance(result.rendering, Problem) and not result.rendering.permanent
-            failures = failures + 1 if passing else 0
+            if self.is_wanted:
+                rendering = (await self._load_and_tell()).rendering
+                failures = failures + 1 if isinstance(rendering, Problem) and not rendering.permanent else 0
             ended = time.monotonic()
             polled = seconds(self._spec.interval) if self._spec.source.remote else None
             try:
-                await asyncio.wait_for(self._again.wait(), backoff(failures, self._spec) if passing else polled)
+                await asyncio.wait_for(self._again.wait(), backoff(failures, self._spec) if failures else polled)
             except TimeoutError:
-                self._since = ended  # what another Estate has asked since then is as good
+                self.poll(ended)  # what another Estate has fetched since then is as good
 
-    async def _once(self) -> Loaded:
-        spec, since = self._spec, self._since
-        inputs = self._inputs = self._inputs or self._new_inputs(spec, self._listener)
-        try:
-            result = await self._load(spec, inputs, since, self._rendering)
-        except Exception as error:
-            _log.exception("a source could not be loaded")
-            message = f"Loading the source broke off with {type(error).__name__}. The operator's log has more."
-            result = Loaded(None, Problem(Reason.SOURCE_UNAVAILABLE, message))
+    async def _load_and_tell(self) -> Loaded:
+        spec, since, services = self._spec, self._since, self._services
+        account = services.account(self._ref, spec)
+        inputs = self._inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
+        self._inputs = inputs
+        result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
         self._listener.keep(inputs.interests)
         if not spec.source.remote:
             self._inputs = None  # nothing polls, so nothing would read them again
@@ -174,9 +160,26 @@ class Loader:
         news = self.result is None or self.result.summary() != result.summary()
         if news:
             self.result = result
-        self._as_of = since
+        asked, self.as_of = self.as_of < self._turn, since
         self._finished.set()
         if news or self._wanted_back:
             self._wanted_back = False
             self._on_news(result, since)
+        if asked:
+            self._on_answer()
         return result
+
+    async def _load(self, spec: Spec, access: Access) -> Loaded:
+        services, revision = self._services, None
+        target = Target(self._ref, services.discovery.version, services.discovery.catalog)
+        try:
+            fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
+            snapshot = await services.fetcher.fetch(spec.source, fetching)
+            revision = snapshot.revision
+            return Loaded(revision, await services.renderer.render(snapshot, spec, target, access, self._rendering))
+        except Problem as problem:
+            return Loaded(revision, Problem(*problem.args))  # without its traceback, which holds the whole source
+        except Exception as error:
+            _log.exception("a source could not be loaded")
+            message = f"Loading the source failed with {type(error).__name__}. The operator's log has more."
+            return Loaded(revision, Problem(Reason.SOURCE_UNAVAILABLE, message))

@@ -1,16 +1,27 @@
-"""The parts that all passes share."""
+"""The parts of the process that all passes share."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from estate.cluster.api import Api, account_user
 from estate.cluster.discovery import Discovery
 from estate.cluster.members import Members
+from estate.cluster.triggers import Triggers
 from estate.controllers.ducktype import DuckTypes
-from estate.controllers.estate.state import Registry
-from estate.engine.actor import Actor
+from estate.engine.directory import Directory
 from estate.model.identity import EstateRef
 from estate.model.spec import Spec
-from estate.plan.scope import Bounds
+from estate.render.renderer import Renderer
+from estate.sources.fetcher import Fetcher
+from estate.sources.polling import Pacer
+
+
+class Scheduler(Protocol):
+    def wake(self, estate: EstateRef, after: float = 0.0, *, urgent: bool = True) -> None: ...
+
+    def clear_timer(self, estate: EstateRef) -> None: ...
+
+    def has_just_begun(self, besides: EstateRef) -> bool: ...
 
 
 @dataclass(frozen=True)
@@ -18,17 +29,18 @@ class Services:
     api: Api  # as the operator
     discovery: Discovery
     members: Members
-    registry: Registry
+    triggers: Triggers
+    directory: Directory
     ducks: DuckTypes
+    fetcher: Fetcher
+    renderer: Renderer
+    pacer: Pacer
+    queue: Scheduler
     operator_namespace: str
-    namespaces: tuple[str, ...] = ()
+    namespaces: tuple[str, ...]  # those that this process serves; empty for all
+
+    def serves(self, estate: EstateRef) -> bool:
+        return not self.namespaces or estate.namespace in self.namespaces
 
     def account(self, estate: EstateRef, spec: Spec) -> Api:
         return self.api.acting_as(account_user(estate.namespace, spec.service_account_name))
-
-    def actor(self, estate: EstateRef, spec: Spec) -> Actor:
-        bounds = Bounds(estate, spec.scope, self.namespaces)
-        account = self.account(estate, spec)
-        return Actor(
-            estate, spec, bounds, account, self.discovery, self.members, self.registry.exists, self.operator_namespace
-        )

@@ -1,133 +1,128 @@
-"""The Estates that this process serves, and who is waiting for whom."""
+"""All that this process keeps about one Estate. Each part is changed only by its own methods."""
 
-import asyncio
 import time
-from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
 
-from estate.cluster.api import Api
-from estate.cluster.errors import ApiError
-from estate.cluster.triggers import Listener
-from estate.controllers.estate.applied import Memory
+from estate.controllers.estate.account import AccountCheck
+from estate.controllers.estate.applied import Applied
+from estate.controllers.estate.approvals import Approvals
 from estate.controllers.estate.loader import Loaded, Loader
-from estate.engine.revision import Revision
+from estate.controllers.estate.schedule import Schedule
+from estate.controllers.estate.services import Services
+from estate.controllers.estate.source import LatestRevision, is_constant
+from estate.engine.health import HealthTracker
+from estate.engine.prune.pruner import Pruner
 from estate.model.estate import Estate
-from estate.model.identity import EstateRef
-from estate.model.json import Json
-from estate.model.observed import version_number
-from estate.model.problem import Problem
-from estate.model.resource import ESTATES
-from estate.model.source import Source
+from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
-from estate.model.status import Status
+from estate.model.status import Rendered
+from estate.plan import peers
+from estate.plan.deletion import Deletion
+from estate.plan.desired import Desired
+from estate.sources.polling import stream_of
 
 
-@dataclass
-class Tracked:
-    estate: Estate
-    loader: Loader
-    listener: Listener  # for objects that are not members
-    account_listener: Listener
-    memory: Memory = field(default_factory=Memory)
-    handled_reconcile: str | None = None
-    spec_seen_at: float = 0.0
-    offered: Revision | None = None  # the latest that rendered, whether or not it was applied
-    digested: Loaded | None = None  # the load that `offered` is up to date with
-    judged: Spec | Problem | None = None  # the last spec that a pass came to a verdict on
-    known_account: str | None = None  # it exists, until its trigger says otherwise
-    writing: Status | None = None
-    next_full_apply: float = 0.0
-    failures: int = 0
-    replans: int = 0
-    deleting_since: float | None = None
-    refused_since: float | None = None  # while it is being deleted
-    keep_members: bool = False
-    repository: str | None = None  # equal for Estates that move through the same revisions
-
-    def __post_init__(self) -> None:
-        self.update(self.estate, anew=True)
-
-    def update(self, estate: Estate, *, anew: bool = False) -> None:
-        if anew or estate.generation != self.estate.generation:
-            self.spec_seen_at = time.monotonic()
-            self.repository = _repository(estate.ref, estate.spec.source) if isinstance(estate.spec, Spec) else None
-        # `kubectl delete --cascade=orphan`. The garbage collector soon removes this finalizer.
-        self.keep_members |= estate.deleting and "orphan" in estate.finalizers
-        self.estate = estate
-
-    @property
-    def about_to_render(self) -> bool:
-        return self.judged is not self.estate.spec or self.loader.is_ahead_of(self.digested)
-
-    def close(self) -> None:
-        self.loader.stop()
-        self.listener.keep(set())
-        self.account_listener.keep(set())
-
-
-def _repository(estate: EstateRef, source: Source) -> str | None:
-    if source.inline is not None:
-        return None
-    ignored = {name: {"secret_ref"} for name in ("git", "oci", "http", "helm")}
-    return ("" if source.remote else estate.namespace) + source.model_dump_json(exclude={"path": True, **ignored})
-
-
-class Registry:
+class EstateState:
     def __init__(
         self,
-        api: Api,
-        wake: Callable[[EstateRef], None] = lambda _: None,
-        refresh: Callable[[], Awaitable[None]] = lambda: asyncio.sleep(0),
+        estate: Estate,
+        services: Services,
+        on_load: Callable[["EstateState", Loaded, float], None],
+        on_answer: Callable[[], None],
+        is_asked: Callable[[], bool],
     ) -> None:
-        """`refresh` brings `tracked` up to date with the server."""
-        self.refresh = refresh
-        self.api = api
-        self.tracked: dict[EstateRef, Tracked] = {}
-        self._wake = wake
-        self._waiting_for: dict[EstateRef, Collection[EstateRef]] = {}
-        self._waiters: dict[EstateRef, set[EstateRef]] = defaultdict(set)
+        """`is_asked` tells whether an Estate of this process waits for this one's answer."""
+        ref, status, wake = estate.ref, estate.status, partial(services.queue.wake, estate.ref)
+        self.estate = estate
+        self.stream = _stream(estate)
+        self._services = services
+        self._is_asked = is_asked
+        self._spec_seen_at = time.monotonic()
+        self._idle = False
+        self._questions: dict[str, float] = {}  # from other processes: when each was first seen
+        loader = Loader(ref, services, self._may_poll, partial(on_load, self), self._answered)
+        failed = (c.last_transition_time for c in status.conditions if (c.type, c.reason) == ("Healthy", "Failed"))
+        self.source = LatestRevision(loader, services.ducks, on_answer)
+        self.applied = Applied()
+        self.health = HealthTracker(next((datetime.fromisoformat(since).timestamp() for since in failed), None))
+        self.pruner = Pruner(status.prune_limit)
+        self.approvals = Approvals(status.last_handled_approval)
+        self.schedule = Schedule(wake, status.last_handled_reconcile)
+        self.deletion = Deletion()
+        self.account = AccountCheck(services.api, services.triggers, lambda: wake(urgent=False))
+        self.listener = services.triggers.listener(lambda: wake(0.05))  # for objects that are not members
 
-    def is_news(self, metadata: Json) -> bool:
-        tracked = self.tracked.get(EstateRef(metadata["namespace"], metadata["name"]))
-        return tracked is None or version_number(metadata["resourceVersion"]) > version_number(tracked.estate.version)
+    def update(self, estate: Estate) -> None:
+        if estate.generation != self.estate.generation:
+            self._spec_seen_at, self.stream = time.monotonic(), _stream(estate)
+        self.estate = estate
 
-    def others(self, estate: EstateRef) -> Iterator[Tracked]:
-        return (tracked for ref, tracked in list(self.tracked.items()) if ref != estate)
+    def follow(self, spec: Spec, questions: dict[str, float], *, active: bool) -> None:
+        """An Estate that is not active loads its source only while another Estate asks."""
+        resumed, self._idle, self._questions = active and self._idle, not active, questions
+        if resumed:
+            self.source.loader.reload()
+        self.source.loader.follow(spec, self._spec_seen_at)
+        if questions:
+            self.source.ask(spec, max(questions.values()))
 
-    async def exists(self, estate: EstateRef) -> bool:
-        """Only the server can say no: another process may serve it, or our watch may be behind."""
-        try:
-            return estate in self.tracked or bool(await self.api.get(ESTATES, *estate, metadata_only=True))
-        except ApiError as error:
-            if error.code == 403:
-                return True
-            raise
+    def cannot_follow(self, spec: Spec | Problem, questions: dict[str, float], reason: Reason) -> None:
+        self.source.cannot_render(spec, reason)
+        self._idle, self._questions = True, questions
 
-    async def status_of(self, estate: EstateRef) -> Status:
-        """Of an Estate that another process serves."""
-        try:
-            body = await self.api.get(ESTATES, *estate)
-        except ApiError as error:
-            if error.code != 403:
-                raise
-            body = None
-        return Estate.of(body).status if body else Status()
+    def suspend(self) -> None:
+        """What was applied will be out of date when it resumes."""
+        self.applied, self.health = Applied(), HealthTracker()
 
-    def listen(self, estate: EstateRef, others: Collection[EstateRef]) -> bool:
-        """True if it did not yet listen to all of these."""
-        before = self._waiting_for.pop(estate, ())
-        for other in before:
-            self._waiters[other].discard(estate)
-            if not self._waiters[other]:
-                del self._waiters[other]
-        for other in others:
-            self._waiting_for[estate] = others
-            self._waiters[other].add(estate)
-        return any(other not in before for other in others)
+    def close(self) -> None:
+        self.source.loader.stop()
+        self.account.close()
+        self.listener.keep(set())
 
-    def changed(self, estate: EstateRef, *, came_or_went: bool = False) -> None:
-        for waiter in list(self._waiters.get(estate, ())):
-            if came_or_went and waiter in self.tracked:
-                self.tracked[waiter].memory.reopen_disputes()
-            self._wake(waiter)
+    def answer(self) -> peers.Answer:
+        """It also declares what the revision in force does, since it would put that back."""
+        answer, enforced = self.source.answer(self.estate.spec), self.applied.revision
+        if enforced is None or enforced.owns is answer.owns:
+            return answer
+        return replace(answer, owns=answer.owns | enforced.owns)
+
+    def declarations(self) -> Sequence[Desired]:
+        return [each.desired for each in (self.applied.revision, self.source.revision) if each]
+
+    def ask(self, since: float) -> None:
+        spec = self.estate.spec
+        if isinstance(spec, Spec) and self.answer().as_of < since and self.source.ask(spec, since) and spec.for_each:
+            self.schedule.wake()  # only a pass looks for targets
+
+    async def answered(self, since: float) -> None:
+        while self.answer().as_of < since:
+            await self.source.changed()
+
+    def rendered(self) -> Rendered | None:
+        """The answer, for status. None while there is none for the present spec."""
+        if (answer := self.answer()).as_of == peers.NEVER or self.estate.deleting:
+            return None
+        answered = [name for name, seen_at in self._questions.items() if seen_at <= answer.as_of]
+        members = self._services.members.of(self.estate.ref)
+        return peers.to_status(answer, self.estate, members, self.source.name, answered)
+
+    def _may_poll(self) -> bool:
+        spec = self.estate.spec
+        return (
+            not self._idle
+            or bool(self._questions)
+            or (isinstance(spec, Spec) and is_constant(spec))
+            or self._is_asked()
+        )
+
+    def _answered(self) -> None:
+        self.source.announce()
+        if self._questions or (isinstance(self.estate.spec, Spec) and self.estate.spec.for_each):
+            self.schedule.wake()
+
+
+def _stream(estate: Estate) -> str | None:
+    return stream_of(estate.ref, estate.spec.source) if isinstance(estate.spec, Spec) else None

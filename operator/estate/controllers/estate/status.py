@@ -2,24 +2,25 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
-from estate.cluster.api import Api
-from estate.controllers.estate.state import Tracked
+from estate.controllers.estate.state import EstateState
+from estate.engine.directory import Directory
 from estate.model import marker
 from estate.model.estate import Estate
-from estate.model.identity import Identity
-from estate.model.json import Json
+from estate.model.identity import EstateRef, Identity
 from estate.model.problem import Reason
 from estate.model.resource import ESTATES
 from estate.model.spec import Spec
+from estate.model.status import Status
+from estate.model.wording import listing
 from estate.plan import status
 from estate.plan.outcome import Action, Standing
 from estate.plan.report import Report
-from estate.telemetry.events import Events, listing, transitions
+from estate.telemetry.events import Events, transitions
 from estate.telemetry.metrics import Metrics
 
-_TOLD = {
+_EVENT_REASONS = {
     Action.DELETE: "Deleted",
     Action.WITHDRAW: "Withdrew",
     Action.RELEASE: "Released",
@@ -30,12 +31,19 @@ _TOLD = {
 
 
 class Reporter:
-    def __init__(self, api: Api, events: Events, metrics: Metrics, seen: Callable[[Json], None]) -> None:
-        """`seen` is given each Estate as our writes leave it."""
-        self._api = api
+    def __init__(self, directory: Directory, events: Events, metrics: Metrics) -> None:
+        self._directory = directory
         self._events = events
         self._metrics = metrics
-        self._seen = seen
+        self._writing: dict[EstateRef, Status] = {}
+
+    def wrote(self, old: Estate, new: Estate) -> bool:
+        """Whether the status is as we left it."""
+        expected = (each for each in (old.status, self._writing.get(new.ref)) if each)
+        return status.as_json(new.status) in map(status.as_json, expected)
+
+    def forget(self, ref: EstateRef) -> None:
+        self._metrics.forget(ref)
 
     def event(self, estate: Estate, reason: str, message: str, *, warning: bool = False) -> None:
         self._events.emit(estate.ref, estate.uid, reason, message, warning=warning)
@@ -46,33 +54,40 @@ class Reporter:
             by_action[action].append(identity)
         for action, identities in by_action.items():
             self._metrics.of(estate.ref).actions[action] += len(identities)
-            if action in _TOLD:
-                self.event(estate, _TOLD[action], f"{_TOLD[action]}: {listing(sorted(identities))}")
+            if action in _EVENT_REASONS:
+                self.event(estate, _EVENT_REASONS[action], f"{_EVENT_REASONS[action]}: {listing(sorted(identities))}")
 
     async def set_finalizer(self, estate: Estate, present: bool) -> None:
         finalizers = [name for name in estate.finalizers if name != marker.FINALIZER] + [marker.FINALIZER] * present
         patch = {"metadata": {"finalizers": finalizers, "resourceVersion": estate.version}}
-        body = await self._api.patch(ESTATES, *estate.ref, patch)
+        body = await self._directory.api.patch(ESTATES, *estate.ref, patch)
         if present or finalizers:  # otherwise the Estate has gone
-            self._seen(body)
+            self._directory.seen(body)
 
-    async def publish(self, tracked: Tracked, estate: Estate, report: Report) -> None:
+    async def publish(self, state: EstateState, estate: Estate, report: Report) -> None:
         """`estate` is the version that the pass worked from."""
-        old, wait = tracked.estate.status, isinstance(estate.spec, Spec) and estate.spec.wait
+        old, wait = state.estate.status, isinstance(estate.spec, Spec) and estate.spec.wait
         new = status.build(old, report, estate=estate.ref, generation=estate.generation, wait=wait, now=time.time())
         unfinished = report.problem is not None and report.problem.reason in (Reason.RECONCILING, Reason.SUSPENDED)
-        handled = old.last_handled_reconcile if unfinished else tracked.handled_reconcile
-        new = new.model_copy(
-            update={"last_handled_reconcile": handled, "last_handled_approval": tracked.memory.spent_approval}
-        )
+        kept = {
+            "last_handled_reconcile": old.last_handled_reconcile if unfinished else state.schedule.handled_request,
+            "last_handled_approval": state.approvals.spent,
+            "rendered": state.rendered() or old.rendered,
+            "question": state.pruner.question,
+        }
+        new = new.model_copy(update=kept)
         self._measure(estate, report)
         if (document := status.as_json(new)) != status.as_json(old):
-            tracked.writing = new
             patch = [
                 {"op": "test", "path": "/metadata/uid", "value": estate.uid},
                 {"op": "add", "path": "/status", "value": document},
             ]
-            self._seen(await self._api.patch(ESTATES, *estate.ref, patch, kind="json", subresource="status"))
+            self._writing[estate.ref] = new
+            try:
+                api = self._directory.api
+                self._directory.seen(await api.patch(ESTATES, *estate.ref, patch, kind="json", subresource="status"))
+            finally:
+                del self._writing[estate.ref]
             for reason, message, warning in transitions(old, new):
                 self.event(estate, reason, message, warning=warning)
         self._metrics.of(estate.ref).status = new

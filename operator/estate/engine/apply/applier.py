@@ -4,9 +4,11 @@ from dataclasses import dataclass, replace
 
 from estate.cluster.errors import ApiError
 from estate.engine import failures
-from estate.engine.actor import Actor, Stale
 from estate.engine.apply import handover, recreate
 from estate.engine.apply.kept_fields import KeptFields
+from estate.engine.client import MemberClient
+from estate.engine.peers import Peers
+from estate.engine.workers import Stale
 from estate.model import fields
 from estate.model.identity import Identity
 from estate.model.json import Json
@@ -19,6 +21,7 @@ from estate.plan.difference import Difference, differences
 from estate.plan.masking import is_secret, mask, secrets_of, values_of
 from estate.plan.outcome import APPLIED, Action, Dispute, Holder, Outcome, failure
 from estate.plan.policy import Step
+from estate.plan.subject import Subject
 
 # No object has this version, so the apply creates or fails, and cannot take over what appeared since we looked.
 _MUST_NOT_EXIST = "1"
@@ -41,7 +44,9 @@ class _Moved(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Applier:
-    actor: Actor
+    subject: Subject
+    client: MemberClient
+    peers: Peers
     step: Step
     resource: Resource
     kept_fields: KeptFields
@@ -63,7 +68,7 @@ class Applier:
         if self.step.target is None or not is_secret(self.step.declared):
             return set()
         try:
-            return values_of(await self.actor.account.get(self.resource, *_place(self.step.target.identity)) or {})
+            return values_of(await self.client.account.get(self.resource, *_place(self.step.target.identity)) or {})
         except ApiError as error:
             if error.code != 403:
                 raise
@@ -88,7 +93,7 @@ class Applier:
                     raise
         for _ in range(_ATTEMPTS):
             try:
-                return await self._negotiate(target, await handover.read_again(self.actor, self.resource, target))
+                return await self._update_shared(target, await handover.read_again(self.client, self.resource, target))
             except _Moved:
                 continue
             except ApiError as error:
@@ -98,14 +103,14 @@ class Applier:
 
     def _is_plain(self, target: Observed) -> bool:
         """With two appliers even an idle apply can move the resourceVersion, so a shared object is never plain."""
-        ours = target.entry(self.actor.ours.manager)
+        ours = target.entry(self.subject.holder.manager)
         if self.step.action is not Action.UPDATE or ours is None or (ours.replicas and not self.step.declared.replicas):
             return False
-        if not self.step.fresh and self.actor.discovery.version.startswith("v1.30."):
-            return False  # there an idle apply can move it even with one applier
+        if not self.step.fresh and self.client.discovery.idle_applies_write:
+            return False
         return sum(entry.is_apply for entry in target.entries) == 1 and not self.step.contested
 
-    async def _negotiate(self, target: Observed, live: Json) -> Result:
+    async def _update_shared(self, target: Observed, live: Json) -> Result:
         body = self.step.declared.body()
         original = live
         if not entries.entries_of(live):
@@ -115,12 +120,12 @@ class Applier:
                 _precondition(live),
                 dry_run=True,
             )
-        if self.dry_run and handover.convertible_entries(self.actor, live) != entries.entries_of(live):
+        if self.dry_run and handover.convertible_entries(self.client, live) != entries.entries_of(live):
             return self._unrehearsed(self.step.action, live)
-        planned = await handover.before_apply(self.actor, self.step, live, self.kept_fields)
+        planned = await handover.before_apply(self.client, self.subject.holder, self.step, live, self.kept_fields)
         live = await self._rewrite(live, planned)
         rules = conflicts.rules_for(
-            self.actor.spec.conflicts, self.actor.estate, target, await self.actor.existing([target])
+            self.subject.spec.conflicts, self.subject.ref, target, await self.peers.sharers([target])
         )
         try:
             forced, claims = await self._rehearse(body, live, rules)
@@ -129,12 +134,12 @@ class Applier:
                 raise
             if self.dry_run and self.step.action is Action.UPDATE and planned != entries.entries_of(live):
                 return self._unrehearsed(self.step.action, live)  # a dry run drops what we would hand over
-            return await self._overcome(error, target, live)
+            return await self._resolve_invalid(error, target, live)
         adopting = self.step.action is Action.ADOPT  # in a dry run the old tool's entries are still there
         claims = {path: left for path, holders in claims.items() if (left := _not_absorbed(holders, adopting))}
         named = {fields.display(path): holders for path, holders in claims.items()}
         left_out = [
-            path for path in claims if rules.verdict(fields.display(path), claims[path]) is not Resolution.FORCE
+            path for path in claims if rules.resolution(fields.display(path), claims[path]) is not Resolution.FORCE
         ]
         for path in left_out:
             fields.remove(body, path)
@@ -145,7 +150,7 @@ class Applier:
             mentions=conflicts.strings_at(live, left_out) if target.identity.kind != "Secret" else frozenset(),
         )
         taken = self._masked(rules.disputes(named, Resolution.FORCE))
-        if not self.step.fresh and not taken and conflicts.is_in_place(live, forced, self.actor.ours, left_out):
+        if not self.step.fresh and not taken and conflicts.is_in_place(live, forced, self.subject.holder, left_out):
             return Result(outcome, self.step.action, live)
         if self.dry_run and not left_out:
             after = forced
@@ -157,7 +162,9 @@ class Applier:
                     raise
                 return await self._in_another_version(error, body, live, rules, outcome, named if taken else {})
         if self.dry_run:
-            after = await handover.as_it_would_be(self.actor, self.step, self.resource, live, after, self.kept_fields)
+            after = await handover.as_it_would_be(
+                self.client, self.subject.holder, self.step, self.resource, live, after, self.kept_fields
+            )
         changed = after["metadata"]["resourceVersion"] != original["metadata"]["resourceVersion"]
         found = tuple(differences(live, after)) if self.compare else ()
         return Result(outcome, self.step.action, after, changed, taken, found)
@@ -175,7 +182,9 @@ class Applier:
             for path in claims:
                 fields.remove(body, path)
             forced = await self._send(body, _precondition(live), force=True, dry_run=True)
-        return forced, claims | conflicts.respell(body, conflicts.taken(live, forced, self.actor.ours), live, forced)
+        return forced, claims | conflicts.respell(
+            body, conflicts.taken(live, forced, self.subject.holder), live, forced
+        )
 
     async def _claims_by_server(self, body: Json, live: Json, rules: Rules) -> Claims:
         try:
@@ -187,7 +196,7 @@ class Applier:
                 path: holders
                 for path, holders in claims.items()
                 if _not_absorbed(holders, adopting)
-                and rules.verdict(fields.display(path), holders) is not Resolution.FORCE
+                and rules.resolution(fields.display(path), holders) is not Resolution.FORCE
             }
         return {}
 
@@ -196,7 +205,7 @@ class Applier:
     ) -> Result:
         """The holder wrote a version in which the field has another path, so we cannot leave it out."""
         named = conflicts.named_by_server(failures.field_conflicts(error))
-        if all(rules.verdict(field, holders) is Resolution.FORCE for field, holders in named.items()):
+        if all(rules.resolution(field, holders) is Resolution.FORCE for field, holders in named.items()):
             after = await self._send(body, _precondition(live), force=True)
             found = tuple(differences(live, after)) if self.compare else ()
             return Result(
@@ -211,21 +220,21 @@ class Applier:
         )
         return Result(replace(refused, conflicts=outcome.conflicts + self._masked(disputes)), self.step.action)
 
-    async def _overcome(self, error: ApiError, target: Observed, live: Json) -> Result:
+    async def _resolve_invalid(self, error: ApiError, target: Observed, live: Json) -> Result:
         """A 422 that is the live object's fault and not the manifest's."""
         body = self.step.declared.body()
         if defaults := entries.leftovers(live, body, [cause.field for cause in error.causes]):
             if self.dry_run:
                 return self._unrehearsed(self.step.action, live)
             await self._rewrite(
-                live, entries.claim(entries.entries_of(live), self.actor.ours, body["apiVersion"], defaults)
+                live, entries.claim(entries.entries_of(live), self.subject.holder, body["apiVersion"], defaults)
             )
             raise _Moved
-        if not await recreate.is_due(self.actor, self.resource, self.step, target, error):
+        if not await recreate.is_due(self.subject, self.client, self.peers, self.resource, self.step, error):
             raise error
         if self.dry_run:
             return self._unrehearsed(Action.RECREATE, live)
-        await recreate.make_room(self.actor, self.resource, target, _version(live))
+        await recreate.delete(self.client, self.resource, target, _version(live))
         return replace(await self._create(), action=Action.RECREATE)
 
     def _unrehearsed(self, action: Action, live: Json) -> Result:
@@ -234,14 +243,16 @@ class Applier:
         return Result(APPLIED, action, differences=tuple(each for each in found if each.after is not fields.MISSING))
 
     async def _rewrite(self, live: Json, changed: list[Json]) -> Json:
-        return live if self.dry_run else await handover.rewrite(self.actor, self.resource, live, changed)
+        if self.dry_run:
+            return live
+        return await handover.rewrite(self.client, self.subject.holder, self.resource, live, changed)
 
     async def _send(self, body: Json, precondition: Json, *, force: bool = False, dry_run: bool = False) -> Json:
-        return await self.actor.account.apply(
+        return await self.client.account.apply(
             self.resource,
             *_place(self.step.declared.identity),
             {**body, "metadata": {**body["metadata"], **precondition}},
-            manager=self.actor.ours.manager,
+            manager=self.subject.holder.manager,
             force=force,
             dry_run=dry_run or self.dry_run,
         )
@@ -253,7 +264,7 @@ class Applier:
 
     def _marked(self, result: Result) -> Result:
         """Without the marker an object could never be pruned, so that is no success."""
-        if result.body is None or result.outcome.conflicts or handover.has_marker(result.body, self.actor.estate):
+        if result.body is None or result.outcome.conflicts or handover.has_marker(result.body, self.subject.ref):
             return result
         message = f"{self.step.declared}: admission removes the Estate's marker. Exempt the estate.dev keys there."
         return Result(failure(Reason.APPLY_FAILED, message, reason="MarkerRemoved"), result.action)

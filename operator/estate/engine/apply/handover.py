@@ -3,74 +3,79 @@
 import copy
 from collections.abc import Iterable
 
-from estate.engine.actor import Actor, Stale
 from estate.engine.apply.kept_fields import KeptFields
+from estate.engine.client import MemberClient
+from estate.engine.workers import Stale
 from estate.model import fields, marker
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json, dig
 from estate.model.observed import Observed
 from estate.model.resource import Resource
 from estate.plan import entries
-from estate.plan.outcome import Action
+from estate.plan.outcome import Action, Holder
 from estate.plan.policy import Step
 
 
-async def read_again(actor: Actor, resource: Resource, then: Observed) -> Json:
+async def read_again(client: MemberClient, resource: Resource, then: Observed) -> Json:
     """The whole object, if what was decided about it still holds."""
-    live = await actor.account.get(resource, then.identity.namespace, then.identity.name)
+    live = await client.account.get(resource, then.identity.namespace, then.identity.name)
     if live is None or live["metadata"].get("uid", "") != then.uid:
-        actor.members.forget(then)
-    if live is None or not actor.members.record(live).stands_as(then):
-        raise Stale(f"{then.identity} has changed hands")
+        client.members.forget(then)
+    if live is None or not client.members.record(live).stands_as(then):
+        raise Stale(f"{then.identity} has changed")
     return live
 
 
-def convertible_entries(actor: Actor, live: Json) -> list[Json]:
-    served = [version for version, kind in actor.discovery.catalog.versions if kind == live["kind"]]
+def convertible_entries(client: MemberClient, live: Json) -> list[Json]:
+    served = [version for version, kind in client.discovery.catalog.versions if kind == live["kind"]]
     return entries.in_served_versions(entries.entries_of(live), served, live["apiVersion"])
 
 
-async def before_apply(actor: Actor, step: Step, live: Json, kept_fields: KeptFields) -> list[Json]:
+async def before_apply(
+    client: MemberClient, ours: Holder, step: Step, live: Json, kept_fields: KeptFields
+) -> list[Json]:
     """The entries that the object should have when our apply arrives."""
-    declared, ours = step.declared, actor.ours
-    changed = convertible_entries(actor, live)
+    body = step.declared.body()
+    changed = convertible_entries(client, live)
     if step.action is Action.ADOPT:
-        changed = entries.absorb(changed, ours)
-    body, held = declared.body(), entries.held_fields({"metadata": {"managedFields": changed}}).get(ours, set())
+        changed = entries.absorb(changed, ours, live, body)
+    held = entries.held_fields({"metadata": {"managedFields": changed}}).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
-    return entries.let_go(changed, ours, await kept_fields.kept(live, dropped)) if dropped else changed
+    return entries.let_go(changed, ours, await kept_fields.among(live, dropped)) if dropped else changed
 
 
-async def rewrite(actor: Actor, resource: Resource, live: Json, changed: list[Json], also: Json | None = None) -> Json:
+async def rewrite(
+    client: MemberClient, ours: Holder, resource: Resource, live: Json, changed: list[Json], also: Json | None = None
+) -> Json:
     if changed == entries.entries_of(live) and not also:
         return live
     identity, metadata = Identity.of(live), live["metadata"]
     patch = {"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"], "managedFields": changed or [{}]}
-    return await actor.account.patch(
-        resource, identity.namespace, identity.name, {"metadata": patch | (also or {})}, manager=actor.ours.manager
+    return await client.account.patch(
+        resource, identity.namespace, identity.name, {"metadata": patch | (also or {})}, manager=ours.manager
     )
 
 
 async def as_it_would_be(
-    actor: Actor, step: Step, resource: Resource, live: Json, after: Json, kept_fields: KeptFields
+    client: MemberClient, ours: Holder, step: Step, resource: Resource, live: Json, after: Json, kept_fields: KeptFields
 ) -> Json:
     """A dry run cannot hand fields over first, so its result is corrected for what that would have done."""
-    planned = {"metadata": {"managedFields": await before_apply(actor, step, live, kept_fields)}}
-    ours_then, ours_planned = (entries.held_fields(body).get(actor.ours, set()) for body in (live, planned))
+    planned = {"metadata": {"managedFields": await before_apply(client, ours, step, live, kept_fields)}}
+    ours_then, ours_planned = (entries.held_fields(body).get(ours, set()) for body in (live, planned))
     if ours_then == ours_planned:
         return after
     result = copy.deepcopy(after)
     for path in (path for path in ours_then - ours_planned if fields.lookup(live, path) is not fields.MISSING):
         if path[-1].startswith("f:") and isinstance(parent := fields.lookup(result, path[:-1]), dict):
             parent[path[-1].removeprefix("f:")] = fields.lookup(live, path)
-    held = entries.held_fields(planned) | {actor.ours: entries.held_fields(after).get(actor.ours, set())}
+    held = entries.held_fields(planned) | {ours: entries.held_fields(after).get(ours, set())}
     kept = _with_parents(path for paths in held.values() for path in paths)
     for path in sorted(ours_planned - kept, key=len):
         fields.remove(result, path)
     # The server puts back the defaults among what we removed.
     patch = [{"op": "replace", "path": "", "value": result}]
     identity = step.declared.identity
-    return await actor.account.patch(resource, identity.namespace, identity.name, patch, kind="json", dry_run=True)
+    return await client.account.patch(resource, identity.namespace, identity.name, patch, kind="json", dry_run=True)
 
 
 def _with_parents(paths: Iterable[fields.Path]) -> set[fields.Path]:

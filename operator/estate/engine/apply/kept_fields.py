@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
-from estate.engine.actor import Actor
+from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.model import marker
 from estate.model.fields import REPLICAS, Path
@@ -18,19 +18,21 @@ from estate.model.resource import AUTOSCALERS
 from estate.plan import entries
 from estate.plan.desired import Declared
 from estate.plan.outcome import Holder
+from estate.plan.subject import Subject
 from estate.shapes.builtin import is_scalable
 
 
 class KeptFields:
-    def __init__(self, actor: Actor, peers: Peers, declared: Iterable[Declared] = ()) -> None:
-        self._actor = actor
+    def __init__(self, subject: Subject, client: MemberClient, peers: Peers, declared: Iterable[Declared] = ()) -> None:
+        self._subject = subject
+        self._client = client
         self._peers = peers
         self._declared = declared
         self._scalers: dict[str, list[Json] | None] = {}
 
-    async def kept(self, live: Json, dropped: set[Path]) -> set[Path]:
+    async def among(self, live: Json, dropped: set[Path]) -> set[Path]:
         observed, held = Observed.of(live), entries.held_fields(live)
-        others = await self._actor.existing([observed]) - {self._actor.estate}
+        others = await self._peers.sharers([observed])
         kept: set[Path] = set()
         for other in others:
             theirs = held.get(Holder(marker.manager_name(other), "Apply"), set())
@@ -42,7 +44,7 @@ class KeptFields:
     async def _is_autoscaled(self, identity: Identity, others: Iterable[EstateRef]) -> bool:
         """By an autoscaler that exists, or that we or a sharer declare."""
         namespace = identity.namespace
-        if not is_scalable(self._actor.resource_of(identity)):
+        if not is_scalable(self._client.resource_of(identity)):
             return False
         if namespace not in self._scalers:
             self._scalers[namespace] = await self._list(namespace)
@@ -54,7 +56,7 @@ class KeptFields:
 
     async def _list(self, namespace: str) -> list[Json] | None:
         try:
-            return await self._actor.account.list(AUTOSCALERS, Selection(namespace))
+            return await self._client.account.list(AUTOSCALERS, Selection(namespace))
         except ApiError as error:
             if error.code != 403:
                 raise

@@ -5,18 +5,21 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 
-from estate.engine.actor import Actor, Stale
 from estate.engine.apply.applier import Applier, Result
 from estate.engine.apply.kept_fields import KeptFields
+from estate.engine.client import MemberClient
 from estate.engine.failures import KIND_NOT_SERVED
 from estate.engine.peers import Peers
+from estate.engine.workers import Stale
 from estate.model.identity import Identity
 from estate.model.problem import Reason
 from estate.plan import access, order
+from estate.plan.approval import ProposedChange
 from estate.plan.desired import Desired
 from estate.plan.masking import mask
 from estate.plan.outcome import WAITING, Action, Outcome, Standing
 from estate.plan.policy import Observation, Plan, Step, unserved
+from estate.plan.subject import Subject
 
 _ESTABLISH_SECONDS = 20
 
@@ -26,7 +29,8 @@ class Rollout:
 
     def __init__(
         self,
-        actor: Actor,
+        subject: Subject,
+        client: MemberClient,
         peers: Peers,
         desired: Desired,
         seen: Observation,
@@ -38,13 +42,15 @@ class Rollout:
         self.outcomes = dict(plan.outcomes)
         self.rejected: dict[Identity, Outcome] = {}
         self.previews: dict[Identity, Result] = {}
-        self._actor = actor
+        self._subject = subject
+        self._client = client
+        self._peers = peers
         self._desired = desired
         self._lenient = lenient
-        self._kept_fields = KeptFields(actor, peers, desired.objects.values())
+        self._kept_fields = KeptFields(subject, client, peers, desired.objects.values())
         self._pending = {step.declared.identity: step for step in plan.steps}
         self._written: set[Identity] = set()
-        self._checks = actor.spec.validation == "Preflight"
+        self._checks = subject.spec.validation == "Preflight"
         self._unchecked = {identity for identity, step in self._pending.items() if step.fresh}
         self._grants = {identity for identity in self._unchecked if self._grants_the_account(identity)}
         self._quotas = {i for i in self._unchecked if not i.group and i.kind in ("ResourceQuota", "LimitRange")}
@@ -66,9 +72,9 @@ class Rollout:
 
         if self._checks or compare:
             ready = {identity for identity in self._unchecked if not any(map(self._is_to_come, self._needs(identity)))}
-            await self._actor.each(ready.intersection(first), check)
+            await self._client.workers.each(ready.intersection(first), check)
             if not self.rejected or (compare and not first):  # a preview wants every answer
-                await self._actor.each(ready.difference(first), check)
+                await self._client.workers.each(ready.difference(first), check)
 
     async def run(self, done: Callable[[Step, Result], None]) -> None:
         """Raises Stale after the stage in which an object was not as planned."""
@@ -90,7 +96,7 @@ class Rollout:
 
         for stage in order.batches(self.plan.steps, lambda step: order.stage(step.declared.identity)):
             await self.preflight()
-            await self._actor.each(stage, carry_out)
+            await self._client.workers.each(stage, carry_out)
             if self._stale:
                 raise self._stale
             for step in stage:
@@ -98,12 +104,29 @@ class Rollout:
                 self._unchecked.discard(step.declared.identity)
             await self._await_definitions({step.declared.identity for step in stage} & self._written)
 
+    def changes(self) -> list[ProposedChange]:
+        """What it would change, by its dry runs. What could not be judged yet counts as a change."""
+        found = []
+        for step in self.plan.steps:
+            declared, preview = step.declared, self.previews.get(step.declared.identity)
+            idle = preview and preview.action is Action.UPDATE and not preview.differences
+            if step.fresh and not (idle and preview and preview.outcome.standing is Standing.APPLIED):
+                fields = tuple(
+                    mask(d.field, declared.manifest.secrets) for d in (preview.differences if preview else ())
+                )
+                action, uid = preview.action if preview else step.action, step.target.uid if step.target else ""
+                found.append(
+                    ProposedChange(declared.identity, declared.api_version, action, uid, declared.payload, fields)
+                )
+        return found
+
     async def _apply(self, step: Step, *, dry_run: bool = False, compare: bool = False) -> Result:
-        declared, catalog = step.declared, self._actor.discovery.catalog
+        declared, catalog = step.declared, self._client.discovery.catalog
         resource = catalog.find(declared.api_version, declared.identity.kind)
         if resource is None or resource.namespaced != bool(declared.identity.namespace):
             return Result(unserved(declared, catalog), step.action)
-        result = await Applier(self._actor, step, resource, self._kept_fields, dry_run, compare).run()
+        applier = Applier(self._subject, self._client, self._peers, step, resource, self._kept_fields, dry_run, compare)
+        result = await applier.run()
         if result.outcome.permanent and self._written.intersection(self._needs(declared.identity, namespace=False)):
             # The server takes a moment to use a new schema.
             return replace(result, outcome=replace(result.outcome, permanent=False))
@@ -147,7 +170,7 @@ class Rollout:
 
     def _grants_the_account(self, identity: Identity) -> bool:
         body = self._desired.objects[identity].body
-        return access.is_binding(identity) and access.grants(body(), self._actor.service_account)
+        return access.is_binding(identity) and access.grants(body(), self._subject.account)
 
     async def _await_definitions(self, written: set[Identity]) -> None:
         """A kind is in discovery once its CRD is established."""
@@ -157,5 +180,5 @@ class Rollout:
         wanted = {(step.declared.api_version, i.kind) for i, step in self._pending.items() if i.group_kind in kinds}
         with suppress(TimeoutError):  # the objects then fail one by one, and say why
             async with asyncio.timeout(_ESTABLISH_SECONDS):
-                while wanted - (await self._actor.discovery.refresh()).versions.keys():
+                while wanted - (await self._client.discovery.refresh()).versions.keys():
                     await asyncio.sleep(0.05)

@@ -1,82 +1,105 @@
-"""Carries out one orphan's verb. Each write names the UID and version that it rests on."""
+"""Deletes, withdraws or releases one orphan. Each write names the UID and version that it rests on."""
 
 from estate.cluster.errors import ApiError
 from estate.engine import failures
-from estate.engine.actor import Actor, Stale
 from estate.engine.apply import handover
 from estate.engine.apply.kept_fields import KeptFields
+from estate.engine.client import MemberClient
+from estate.engine.peers import Peers
+from estate.engine.workers import Stale
 from estate.model import marker
 from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
-from estate.plan import entries
+from estate.plan import entries, order
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Action
+from estate.plan.prune_state import Refusal
+from estate.plan.subject import Subject
 
 
-async def depart(actor: Actor, departure: Departure, kept_fields: KeptFields | None = None) -> Action:
-    """Returns what was done. Raises Stale or ApiError. A withdrawal needs the kept_fields."""
-    orphan = departure.orphan.live
-    resource = actor.resource_of(orphan.identity)
-    try:
-        if departure.verb is Action.DELETE:
-            await _delete(actor, resource, orphan)
-            return Action.DELETE
-        live = await handover.read_again(actor, resource, orphan)
-        others = await actor.existing([orphan]) - {actor.estate}
-        if departure.verb is Action.WITHDRAW and kept_fields:
-            kept = await kept_fields.kept(live, entries.held_fields(live).get(actor.ours, set()))
-            rest = entries.let_go(handover.convertible_entries(actor, live), actor.ours, kept)
-            live = await handover.rewrite(actor, resource, live, rest)
-            if await _withdraw(actor, resource, live):
-                return Action.WITHDRAW
-        await _release(actor, resource, live, last=not others)
-    except ApiError as error:
-        if error.code != 404 and not failures.is_stale(error):
+class Leaver:
+    def __init__(self, subject: Subject, client: MemberClient, peers: Peers) -> None:
+        self._subject = subject
+        self._client = client
+        self._peers = peers
+        self._kept_fields = KeptFields(subject, client, peers)
+
+    async def leave(self, orphan: Observed, verb: Action) -> Action:
+        """Returns what was done. Raises Stale or ApiError."""
+        resource = self._client.resource_of(orphan.identity)
+        try:
+            if verb is Action.DELETE:
+                await self._delete(resource, orphan)
+                return Action.DELETE
+            live = await handover.read_again(self._client, resource, orphan)
+            if verb is Action.WITHDRAW:
+                live = await self._let_go(resource, live)
+                if await self._withdraw(resource, live):
+                    return Action.WITHDRAW
+            await self._release(resource, live, last=not await self._peers.sharers([orphan]))
+        except ApiError as error:
+            if error.code != 404 and not failures.is_stale(error):
+                raise
+            await self._read_again(resource, orphan)
+            raise Stale(f"{orphan.identity} has changed") from error
+        return Action.RELEASE
+
+    async def _delete(self, resource: Resource, orphan: Observed) -> None:
+        place = orphan.identity.namespace, orphan.identity.name
+        answer = await self._client.account.delete(resource, *place, uid=orphan.uid, version=orphan.version)
+        if answer.get("kind") == "Status":
+            self._client.members.forget(orphan)
+        else:
+            await self._read_again(resource, orphan)  # it may be waiting for a finalizer
+
+    async def _read_again(self, resource: Resource, orphan: Observed) -> None:
+        identity, members = orphan.identity, self._client.members
+        live = await self._client.account.get(resource, identity.namespace, identity.name, metadata_only=True)
+        if live is None or members.record(live).uid != orphan.uid:
+            members.forget(orphan)
+
+    async def _let_go(self, resource: Resource, live: Json) -> Json:
+        """Of the fields that must keep their value when ours go."""
+        ours = self._subject.holder
+        kept = await self._kept_fields.among(live, entries.held_fields(live).get(ours, set()))
+        rest = entries.let_go(handover.convertible_entries(self._client, live), ours, kept)
+        return await handover.rewrite(self._client, ours, resource, live, rest)
+
+    async def _withdraw(self, resource: Resource, live: Json) -> bool:
+        """False if what would remain is invalid. A policy's refusal also comes as 422, but may be lifted."""
+        identity = Identity.of(live)
+        metadata = {key: live["metadata"][key] for key in ("name", "uid", "resourceVersion")}
+        nothing = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
+        try:
+            after = await self._client.account.apply(
+                resource, identity.namespace, identity.name, nothing, manager=self._subject.holder.manager
+            )
+        except ApiError as error:
+            if error.code == 422 and not failures.is_stale(error) and not failures.is_denied_by_policy(error):
+                return False
             raise
-        await _look_again(actor, resource, orphan)
-        raise Stale(f"{orphan.identity} has changed") from error
-    return Action.RELEASE
+        self._client.members.record(after)
+        return True
+
+    async def _release(self, resource: Resource, live: Json, *, last: bool) -> None:
+        ref, ours = self._subject.ref, self._subject.holder
+        labels = [marker.label_key(ref), *([marker.MANAGED] if last else [])]
+        annotations = [marker.provenance_key(ref), *([marker.OBJECT, marker.MADE_FOR] if last else [])]
+        child = {marker.RELEASED_BY: str(ref)} if resource.group_kind == order.ESTATE else {}
+        unmarked = {"labels": dict.fromkeys(labels), "annotations": dict.fromkeys(annotations) | child}
+        rest = entries.released(entries.entries_of(live), ours)
+        after = await handover.rewrite(self._client, ours, resource, live, rest, unmarked)
+        self._client.members.record(after)
+        if child:
+            self._peers.directory.seen(after)  # the next step must not depend on how far the watch has come
 
 
-async def _delete(actor: Actor, resource: Resource, orphan: Observed) -> None:
-    identity = orphan.identity
-    answer = await actor.account.delete(
-        resource, identity.namespace, identity.name, uid=orphan.uid, version=orphan.version
+def refusal(departure: Departure, error: ApiError) -> Refusal:
+    # What admission says of a Secret may quote it, and we have no manifest to tell its values by.
+    may_quote = departure.identity.kind == "Secret" and " cannot " not in error.message
+    said = f"the server answered {error.code}" if may_quote else error.message.rstrip(".")
+    return Refusal(
+        departure.verb, error.code == 403, f"{departure.identity}: cannot {departure.verb.lower()} it: {said}."
     )
-    if answer.get("kind") == "Status":
-        actor.members.forget(orphan)
-    else:
-        await _look_again(actor, resource, orphan)  # it may be waiting for a finalizer
-
-
-async def _look_again(actor: Actor, resource: Resource, orphan: Observed) -> None:
-    live = await actor.account.get(resource, orphan.identity.namespace, orphan.identity.name, metadata_only=True)
-    if live is None or actor.members.record(live).uid != orphan.uid:
-        actor.members.forget(orphan)
-
-
-async def _withdraw(actor: Actor, resource: Resource, live: Json) -> bool:
-    """False if what would remain is invalid."""
-    identity = Identity.of(live)
-    metadata = {key: live["metadata"][key] for key in ("name", "uid", "resourceVersion")}
-    nothing = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
-    try:
-        after = await actor.account.apply(
-            resource, identity.namespace, identity.name, nothing, manager=actor.ours.manager
-        )
-    except ApiError as error:
-        if error.code == 422 and not failures.is_stale(error):
-            return False
-        raise
-    actor.members.record(after)
-    return True
-
-
-async def _release(actor: Actor, resource: Resource, live: Json, *, last: bool) -> None:
-    labels = [marker.label_key(actor.estate), *([marker.MANAGED] if last else [])]
-    annotations = [marker.provenance_key(actor.estate), *([marker.OBJECT, marker.MADE_FOR] if last else [])]
-    unmarked = {"labels": dict.fromkeys(labels), "annotations": dict.fromkeys(annotations)}
-    rest = entries.released(entries.entries_of(live), actor.ours)
-    actor.members.record(await handover.rewrite(actor, resource, live, rest, unmarked))

@@ -1,84 +1,205 @@
-"""Sees departures out in order: a wave that must be gone holds back the later ones."""
+"""Takes the pure pruning step over and over: puts its questions, carries out its actions, and keeps its state."""
 
+import asyncio
+import secrets
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from estate.cluster.errors import ApiError
-from estate.engine.actor import Actor
-from estate.engine.apply.kept_fields import KeptFields
 from estate.engine.peers import Peers
-from estate.engine.prune.actions import depart
-from estate.model.identity import Identity
+from estate.engine.prune import actions
+from estate.engine.prune.contents import list_contents
+from estate.engine.prune.facts import Gatherer
+from estate.engine.workers import Stale
+from estate.model.estate import Estate
+from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
-from estate.model.schema import seconds
-from estate.plan import order
-from estate.plan.leaving import Departure, Hold
+from estate.model.status import Question
+from estate.plan import approval, leaving, order, pruning
+from estate.plan.approval import Proposal, ProposedChange
+from estate.plan.leaving import Departure
+from estate.plan.needs import Contents
 from estate.plan.outcome import Action
-from estate.plan.policy import termination
-from estate.plan.report import Note
+from estate.plan.peers import ALWAYS, NEVER, Answer
+from estate.plan.prune_state import PruneState, Refusal
+from estate.plan.pruning import Decision, Enforced, Facts, Questions
+from estate.plan.status import MOST_ENTRIES
+
+_PATIENCE = 0.5  # after this an answer wakes the Estate, so that the pass holds no worker
+_CONTENTS_SHOWN_FOR = 60.0
+_MOST_CONTAINERS_SHOWN = 20
 
 
-@dataclass
-class Pruned:
-    done: list[tuple[Action, Identity]] = field(default_factory=list)
-    held: list[Departure] = field(default_factory=list)
-    stuck: list[Note] = field(default_factory=list)
+class Pruner:
+    """For one Estate, across its passes."""
 
-    def held_notes(self) -> list[Note]:
-        return [_note(each.orphan.live, each.hold.reason, each.hold.message) for each in self.held if each.hold]
+    def __init__(self, limit: int | None = None) -> None:
+        self._state = PruneState(limit=limit)
+        self._contents: dict[str, Contents] = {}  # by UID
+        self._questions = Questions()
+        self._asked_since = NEVER
+        self.question: Question | None = None  # for Estates that another process serves
 
-    def deadlines(self) -> list[float]:
-        return [each.hold.until for each in self.held if each.hold and each.hold.until]
+    @property
+    def limit(self) -> int | None:
+        return self._state.limit
 
+    def is_asking(self, other: EstateRef) -> bool:
+        return other in self._questions.pending or other in self._questions.standing
 
-async def carry_out(actor: Actor, peers: Peers, departures: Sequence[Departure], pruned: Pruned) -> None:
-    """Raises Stale. `pruned` holds what was done until then."""
-    patience, kept_fields = seconds(actor.spec.timeout), KeptFields(actor, peers)
-    awaited: list[tuple[float, Identity]] = []  # until when the later waves wait for it
+    def accept(self, declared: Collection[str], orphans: int, members: int) -> None:
+        self._state = self._state.accepting(declared, orphans, members)
 
-    async def see_out(departure: Departure) -> None:
-        live = departure.orphan.live
-        failed = False
-        if departure.hold is None:
+    def grant(self, proposal: Proposal) -> None:
+        self._state = self._state.granting(proposal.grants())
+
+    def retry_now(self) -> None:
+        self._state, self._contents = self._state.without_delays(time.monotonic()), {}
+
+    def pause(self) -> None:
+        """Approvals stay. Everything else would be out of date afterwards."""
+        self._state, self._contents, self._questions, self.question = self._state.restarted(), {}, Questions(), None
+
+    async def run(
+        self,
+        gatherer: Gatherer,
+        done: Callable[[Departure, Action], None],
+        source: Callable[[], Answer] = Answer,
+        approve: Callable[[list[ProposedChange]], Proposal | None] = lambda _: None,
+    ) -> Decision:
+        """Until nothing more can be done now. Raises Stale or ApiError."""
+        finished: set[str] = set()
+        refusals: dict[str, Refusal] = {}
+        fresh_since, waited_for = time.monotonic(), NEVER
+        while True:
+            facts = await self._gather(gatherer, finished, fresh_since, self._answered_at, self._state.is_asking)
+            if gatherer.client.workers.interrupted():
+                raise Stale("the Estate has changed")
+            decision = pruning.step(self._state, replace(facts, source=source(), refusals=refusals), time.monotonic())
+            self._state, self._questions, refusals = decision.state, decision.questions, {}
+            self._ask(gatherer.peers)
+            if decision.actions:
+                refusals = await self._act(gatherer, decision.actions, finished, done, source)
+            elif decision.questions.since > NEVER:
+                fresh_since = max(fresh_since, decision.questions.since)
+                if gatherer.peers.directory.listed_at < decision.questions.since:
+                    await gatherer.peers.directory.refresh()
+            elif (since := max(decision.questions.pending.values(), default=NEVER)) > waited_for:
+                waited_for = since
+                await self._wait(gatherer.peers)
+            elif decision.to_approve and (granted := approve(self._changes(decision.to_approve))):
+                self.grant(granted)
+            else:
+                return decision
+
+    async def forecast(
+        self, gatherer: Gatherer, as_of: Callable[[Estate], float] = lambda _: ALWAYS
+    ) -> list[tuple[Departure, ProposedChange]]:
+        """For a revision that is not applied yet. It changes no state, and asks nobody."""
+        facts = await self._gather(gatherer, (), time.monotonic(), as_of, asking=True)
+        own = Answer(ALWAYS, revision=facts.cause.key if isinstance(facts.cause, Enforced) else None)
+        departures = pruning.forecast(PruneState(limit=self.limit), replace(facts, source=own), time.monotonic())
+        return list(zip(departures, self._changes(departures), strict=True))
+
+    async def _gather(
+        self,
+        gatherer: Gatherer,
+        finished: Collection[str],
+        fresh_since: float,
+        as_of: Callable[[Estate], float],
+        asking: bool,
+    ) -> Facts:
+        found = gatherer.remaining(finished)
+        if not found:
+            self._contents = {}
+            return Facts(gatherer.subject, gatherer.cause, ())
+        contents = await self._open_containers(gatherer, found, fresh_since)
+        return replace(await gatherer.facts(found, as_of, asking=asking), contents=contents)
+
+    async def _open_containers(
+        self, gatherer: Gatherer, found: Sequence[Observed], fresh_since: float
+    ) -> dict[Identity, Contents]:
+        """One that could be deleted is listed in every pass. One that awaits approval is listed for the plan."""
+        subject, opened = gatherer.subject, {}
+        containers = subject.in_scope(c for c in found if order.is_container(c.identity) and c.deleted_at is None)
+        for number, live in enumerate(sorted(containers, key=lambda each: each.identity)):
+            if live.uid in self._state.grants or not leaving.is_protected(live.identity, subject.spec.prune):
+                oldest = fresh_since
+            elif number < _MOST_CONTAINERS_SHOWN and isinstance(gatherer.cause, Enforced):
+                oldest = time.monotonic() - _CONTENTS_SHOWN_FOR
+            else:
+                continue
+            known = self._contents.get(live.uid)
+            if known is None or known.as_of < oldest:
+                known = await list_contents(gatherer.client, gatherer.peers, live.identity, gatherer.declared)
+            opened[live.identity] = self._contents[live.uid] = known
+        self._contents = {live.uid: opened[live.identity] for live in containers if live.identity in opened}
+        return opened
+
+    def _changes(self, departures: Sequence[Departure]) -> list[ProposedChange]:
+        def takes(departure: Departure) -> tuple[str, ...]:
+            contents = self._contents.get(departure.orphan.live.uid)
+            return contents.summary(departure.identity) if contents and departure.verb is Action.DELETE else ()
+
+        return [approval.change_of(each, takes(each)) for each in departures]
+
+    def _ask(self, peers: Peers) -> None:
+        pending, standing = self._questions.pending, self._questions.standing
+        foreign: dict[EstateRef, float] = {}
+        for ref, since in (*pending.items(), *standing.items()):
+            if served := peers.served(ref):
+                served.ask(since)
+            else:
+                foreign[ref] = max(since, foreign.get(ref, NEVER))
+        if (since := max(foreign.values(), default=NEVER)) > self._asked_since or (foreign and not self.question):
+            self._asked_since, self.question = time.monotonic(), Question(id=secrets.token_hex(8), estates=[])
+        if self.question and (foreign or self._state.is_asking):
+            self.question = Question(id=self.question.id, estates=list(map(str, foreign))[:MOST_ENTRIES])
+        else:
+            self.question = None
+        # With thousands to wait for, a pass after each answer would cost more than all the rest.
+        waiting = list(pending)
+        peers.watch((*standing, *waiting[:3], *waiting[-1:]))
+
+    def _answered_at(self, other: Estate) -> float:
+        answered = (other.status.rendered and other.status.rendered.answered) or ()
+        return self._asked_since if self.question and self.question.id in answered else NEVER
+
+    async def _wait(self, peers: Peers) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_PATIENCE):
+                for ref, since in self._questions.pending.items():
+                    if served := peers.served(ref):
+                        await served.answered(since)
+
+    async def _act(
+        self,
+        gatherer: Gatherer,
+        batch: Sequence[Departure],
+        finished: set[str],
+        done: Callable[[Departure, Action], None],
+        source: Callable[[], Answer],
+    ) -> dict[str, Refusal]:
+        refusals, planned = {}, source().revision
+        leaver = actions.Leaver(gatherer.subject, gatherer.client, gatherer.peers)
+
+        async def carry_out(departure: Departure) -> None:
+            live = departure.orphan.live
+            if source().revision != planned:
+                raise Stale("the source has changed")
             try:
-                pruned.done.append((await depart(actor, departure, kept_fields), live.identity))
+                done(departure, await leaver.leave(live, departure.verb))
+                finished.add(live.uid)
             except ApiError as error:
                 if error.code == 0:
                     raise
-                failed = True
-                pruned.stuck.append(_refusal(departure, error))
-            remains = actor.members.of(actor.estate).get(live.identity)
-            if not failed and remains and remains.deleted_at is not None:
-                live, departure = remains, replace(departure, hold=Hold(*termination(remains)))
-        if departure.hold:
-            pruned.held.append(departure)
-        on_its_way = failed or live.deleted_at is not None or (departure.hold and departure.hold.reason == "Grace")
-        ours_to_delete = departure.verb is Action.DELETE and actor.bounds.covers(live.identity)
-        if on_its_way and ours_to_delete and order.wave(live.identity) < order.AWAITED_WAVES:
-            start = live.deleted_at or departure.orphan.since + seconds(actor.spec.prune.grace)
-            awaited.append((start + patience, live.identity))
+                refusals[live.uid] = actions.refusal(departure, error)
 
-    for wave in order.batches(departures, lambda each: order.wave(each.orphan.live.identity)):
-        until, first = max(awaited, default=(0.0, None))
-        if until > time.time():
-            turn = Hold("Ordered", f"it leaves when {first} has gone, or after {actor.spec.timeout}", until)
-            wave = [each if each.hold or each.verb is Action.RELEASE else replace(each, hold=turn) for each in wave]
-        await actor.each(wave, see_out)
-
-
-def _refusal(departure: Departure, error: ApiError) -> Note:
-    live = departure.orphan.live
-    forbidden = error.code == 403
-    # What admission says of a Secret may quote it, and we have no manifest to tell its values by.
-    cause = (
-        f"the server answered {error.code}"
-        if live.identity.kind == "Secret" and " cannot " not in error.message
-        else error.message
-    )
-    message = f"{live.identity}: cannot {departure.verb.lower()} it: {cause.rstrip('.')}. It is tried again."
-    return _note(live, "Forbidden" if forbidden else f"{departure.verb}Failed", message)
-
-
-def _note(live: Observed, reason: str, message: str) -> Note:
-    return Note(live.identity, live.api_version, reason, message)
+        await gatherer.client.workers.each(batch, carry_out)
+        if all(each.verb is Action.DELETE for each in batch):
+            self._contents = {uid: each.without(finished) for uid, each in self._contents.items()}
+        else:
+            self._contents = {}
+        return refusals

@@ -1,0 +1,48 @@
+"""When an Estate's next pass is due, if no event comes first."""
+
+import random
+import time
+from collections.abc import Callable
+
+from estate.controllers.estate.loader import backoff
+from estate.model.spec import Spec
+
+FULL_APPLY_SECONDS = 3600
+_QUIET_REPLANS = 8
+
+
+class Schedule:
+    def __init__(self, wake: Callable[..., None], handled_request: str | None) -> None:
+        self.wake = wake
+        self.handled_request = handled_request  # the last value of estate.dev/reconcile that was acted on
+        self.replans = 0
+        self._failures = 0
+        self._next_full_apply = 0.0
+
+    def take_request(self, token: str | None) -> bool:
+        requested = token is not None and token != self.handled_request
+        self.handled_request = token if requested else self.handled_request
+        return requested
+
+    def take_full_apply(self) -> bool:
+        now, due = time.monotonic(), self._next_full_apply
+        if due <= now:
+            self._next_full_apply = now + FULL_APPLY_SECONDS * random.uniform(0.75, 1.25)
+        return 0 < due <= now
+
+    def after_pass(self, spec: Spec, *, retry: bool) -> None:
+        self._failures = self._failures + 1 if retry else 0
+        if retry:
+            self.wake(backoff(self._failures, spec), urgent=False)
+        self.wake(self._next_full_apply - time.monotonic() + 0.01, urgent=False)
+
+    def finished(self) -> None:
+        self.replans = 0
+
+    def replan(self, *, server_failed: bool) -> bool:
+        """A plan that went stale is ordinary. Returns whether this is worth a warning."""
+        self.replans += 1
+        troubled = server_failed or self.replans > _QUIET_REPLANS
+        pause = min(2.0 ** min(self.replans - 1, 5), 30) if troubled else 0.02 * self.replans
+        self.wake(pause, urgent=not troubled)
+        return troubled

@@ -1,0 +1,105 @@
+"""An Estate's latest revision, and how far it can be relied on."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from estate.controllers.estate.loader import Loaded, Loader
+from estate.engine.client import MemberClient
+from estate.engine.revision import Revision, revise
+from estate.engine.targets import DuckKinds
+from estate.model.problem import Problem, Reason
+from estate.model.spec import Spec
+from estate.model.status import Status
+from estate.plan.access import reads_data
+from estate.plan.peers import ALWAYS, NEVER, Answer, Unknown
+from estate.plan.subject import Subject
+from estate.sources.polling import is_pinned
+
+
+@dataclass(frozen=True, slots=True)
+class _Attempt:
+    """A pass's attempt to make a revision."""
+
+    spec: Spec | Problem | None = None
+    loaded: Loaded | None = None  # None if the source could not even be tried
+    failure: str | None = None
+    started: float = NEVER
+
+
+def is_constant(spec: Spec) -> bool:
+    return spec.source.inline is not None and not reads_data(spec) and not spec.for_each
+
+
+class LatestRevision:
+    def __init__(self, loader: Loader, ducks: DuckKinds, on_change: Callable[[], None]) -> None:
+        """`on_change` is called when the answer may have changed."""
+        self.loader = loader
+        self.revision: Revision | None = None  # the last that rendered, whether or not it was applied
+        self.is_head = False  # the last fetch that succeeded gave `revision`
+        self._ducks = ducks
+        self._on_change = on_change
+        self._attempt = _Attempt()
+        self._asked_since = NEVER
+        self._changed = asyncio.Event()
+
+    @property
+    def name(self) -> str | None:
+        return self._attempt.loaded.revision if self._attempt.loaded else None
+
+    async def render(self, subject: Subject, client: MemberClient, status: Status) -> Revision:
+        """Raises Problem."""
+        if (loaded := await self.loader.latest()) is None:
+            raise Problem(Reason.RECONCILING, "Fetching and rendering the source.")
+        started, last = time.monotonic(), self.revision
+        try:
+            if isinstance(loaded.rendering, Problem):
+                raise loaded.rendering.with_traceback(None)
+            revision = await revise(subject, client, self._ducks, loaded.revision or "", loaded.rendering, last, status)
+        except Problem as problem:
+            self.is_head &= loaded.revision is None
+            self._record(_Attempt(subject.spec, loaded, problem.reason, started))
+            raise
+        self.revision, self.is_head = revision, True
+        blind = any(each.create for each in subject.spec.for_each) and revision.expansion.has_gaps
+        attempt = _Attempt(subject.spec, loaded, "TargetUnknown" if blind else None, started)
+        self._record(attempt, news=last is None or last.key != revision.key)
+        return revision
+
+    def cannot_render(self, spec: Spec | Problem, reason: Reason) -> None:
+        self.loader.stop()
+        self._record(_Attempt(spec, None, reason, time.monotonic()))
+
+    def answer(self, spec: Spec | Problem) -> Answer:
+        attempt, revision = self._attempt, self.revision
+        failure, current = attempt.failure, attempt.spec is spec and attempt.loaded is self.loader.result
+        if not isinstance(spec, Spec) or attempt.loaded is None:
+            return Answer(ALWAYS if current else NEVER, doubt=Unknown(failure) if failure else None)
+        if revision and self.is_head and revision.spec is spec and is_pinned(spec.source) and not reads_data(spec):
+            failure = failure if attempt.loaded.revision else None  # its server need not be up
+        as_of = min(self.loader.as_of, attempt.started) if spec.for_each else self.loader.as_of
+        as_of = NEVER if self.loader.pending or not current else ALWAYS if is_constant(spec) else as_of
+        if failure or revision is None:
+            return Answer(as_of, doubt=Unknown(failure or Reason.RECONCILING))
+        return Answer(as_of, revision.owns, revision=revision.key if as_of > NEVER else None)
+
+    def ask(self, spec: Spec, since: float) -> bool:
+        """True if the question is new."""
+        new, self._asked_since = since > self._asked_since, max(since, self._asked_since)
+        self.loader.ask(spec, since)
+        return new
+
+    def announce(self) -> None:
+        self._changed.set()
+        self._on_change()
+
+    async def changed(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+    def _record(self, attempt: _Attempt, *, news: bool = False) -> None:
+        old, self._attempt = self._attempt, attempt
+        same = old.spec is attempt.spec and old.loaded is attempt.loaded and old.failure == attempt.failure
+        if news or not same or old.started < self._asked_since:
+            self.announce()

@@ -1,0 +1,112 @@
+"""Every Estate in the cluster, whichever process serves it."""
+
+import time
+from collections.abc import Callable, Collection
+
+from estate.cluster.api import Api, Selection
+from estate.cluster.errors import ApiError
+from estate.cluster.shared_read import SharedRead
+from estate.model.estate import Estate
+from estate.model.identity import EstateRef
+from estate.model.json import Json
+from estate.model.observed import version_number
+from estate.model.resource import ESTATES
+from estate.plan.peers import NEVER
+
+
+class Directory:
+    """Watch events keep it current. A watch can lag or miss a delete, so `refresh` lists the Estates as well."""
+
+    def __init__(
+        self,
+        api: Api,
+        fallback: Collection[str] = (),
+        on_change: Callable[[Estate | None, Estate | None], None] = lambda old, new: None,
+    ) -> None:
+        """`fallback` are the namespaces to list if the whole cluster may not be listed."""
+        self.api = api
+        self.estates: dict[EstateRef, Estate] = {}
+        self.listed_at = NEVER
+        self.complete = True
+        self.refresh = SharedRead(self._list)
+        self._fallback = fallback
+        self._on_change = on_change
+
+    def seen(self, body: Json, *, deleted: bool = False) -> None:
+        metadata = body["metadata"]
+        ref = _ref(metadata)
+        if deleted:
+            self.gone(ref, metadata["uid"])
+        elif self._is_news(metadata):
+            if (old := self.estates.get(ref)) and old.uid != metadata["uid"]:
+                self.gone(ref, old.uid)
+                old = None
+            new = self.estates[ref] = Estate.of(body, old)
+            self._on_change(old, new)
+
+    def gone(self, ref: EstateRef, uid: str) -> None:
+        if (old := self.estates.get(ref)) and old.uid == uid:
+            del self.estates[ref]
+            self._on_change(old, None)
+
+    async def read_again(self, estate: Estate) -> None:
+        if body := await self.api.get(ESTATES, *estate.ref):
+            self.seen(body)
+        else:
+            self.gone(estate.ref, estate.uid)
+
+    async def exists(self, ref: EstateRef) -> bool:
+        """Only the server can say no."""
+        try:
+            return ref in self.estates or bool(await self.api.get(ESTATES, *ref, metadata_only=True))
+        except ApiError as error:
+            if error.code == 403:
+                return True
+            raise
+
+    async def find(self, ref: EstateRef) -> Estate | None:
+        """None also if it may not be read."""
+        try:
+            body = None if ref in self.estates else await self.api.get(ESTATES, *ref)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return None
+        return Estate.of(body) if body else self.estates.get(ref)
+
+    def _is_news(self, metadata: Json) -> bool:
+        known = self.estates.get(_ref(metadata))
+        return known is None or version_number(metadata["resourceVersion"]) > version_number(known.version)
+
+    async def _list(self) -> None:
+        started, unlisted = time.monotonic(), dict(self.estates)
+        try:
+            await self._list_in("", unlisted)
+            self.complete = True
+        except ApiError as error:
+            if error.code != 403 or not self._fallback:
+                raise
+            self.complete = False
+            for namespace in self._fallback:
+                await self._list_in(namespace, unlisted)
+        for ref, estate in unlisted.items():
+            self.gone(ref, estate.uid)
+        self.listed_at = started
+
+    async def _list_in(self, namespace: str, unlisted: dict[EstateRef, Estate]) -> None:
+        whole = not self.estates
+        try:
+            async for page in self.api.pages(ESTATES, Selection(namespace, metadata_only=not whole)):
+                for item in page["items"]:
+                    unlisted.pop(ref := _ref(item["metadata"]), None)
+                    if self._is_news(item["metadata"]) and (
+                        body := item if whole else await self.api.get(ESTATES, *ref)
+                    ):
+                        self.seen(body)
+        except ApiError as error:
+            if error.code != 404:  # without the CRD there are none
+                raise
+
+
+def _ref(metadata: Json) -> EstateRef:
+    return EstateRef(metadata["namespace"], metadata["name"])

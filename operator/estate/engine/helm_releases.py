@@ -1,0 +1,49 @@
+"""Helm releases that still count objects as theirs."""
+
+from collections.abc import Collection, Iterable
+
+from estate.cluster.api import Selection
+from estate.cluster.errors import ApiError
+from estate.engine.client import MemberClient
+from estate.model.identity import EstateRef
+from estate.model.marker import Role
+from estate.model.observed import Observed
+from estate.model.resource import SECRETS
+from estate.model.status import Finding
+from estate.plan.report import Note
+
+
+async def live_releases(client: MemberClient, objects: Iterable[Observed]) -> set[tuple[str, str]]:
+    """By namespace and name. A release whose records the account cannot list counts as live."""
+    named = {live.helm_release for live in objects if live.helm_release}
+    releases = set()
+    for namespace in {namespace for namespace, _ in named}:
+        try:
+            records = await client.account.list(
+                SECRETS, Selection(namespace, "owner=helm,status!=uninstalled", metadata_only=True)
+            )
+        except ApiError:
+            releases |= {release for release in named if release[0] == namespace}
+            continue
+        releases |= named & {(namespace, record["metadata"]["labels"].get("name")) for record in records}
+        for record in records:
+            client.watch(SECRETS, namespace, record["metadata"]["name"])
+    return releases
+
+
+async def helm_warnings(estate: EstateRef, client: MemberClient, members: Collection[Observed]) -> list[Finding]:
+    owned = [member for member in members if member.helm_release and member.role(estate) is Role.OWNER]
+    releases = await live_releases(client, owned)
+    notes = [
+        Note(member.identity, member.api_version, "HelmRelease", _helm_warning(*member.helm_release))
+        for member in owned
+        if member.helm_release and member.helm_release in releases
+    ]
+    return [note.finding() for note in sorted(notes)]
+
+
+def _helm_warning(namespace: str, name: str) -> str:
+    return (
+        f"`helm uninstall` of the release {namespace}/{name} would still delete it. "
+        f"Retire the release with: kubectl -n {namespace} delete secret -l owner=helm,name={name}"
+    )

@@ -1,0 +1,31 @@
+"""Observes the cluster and plans a revision, for the controller and for `estate plan` alike."""
+
+from collections.abc import Collection, Mapping
+
+from estate.engine.apply.rollout import Rollout
+from estate.engine.client import MemberClient
+from estate.engine.observe import observe
+from estate.engine.peers import Peers
+from estate.engine.revision import Revision
+from estate.model.identity import Identity
+from estate.plan import policy, repairs
+from estate.plan.outcome import Record
+from estate.plan.subject import Subject
+
+
+async def plan(
+    subject: Subject,
+    client: MemberClient,
+    peers: Peers,
+    revision: Revision,
+    records: Mapping[Identity, Record],
+    returns: Mapping[Identity, int],
+    cleared: Collection[repairs.Terms] | None = None,
+) -> Rollout:
+    """For `returns` and `cleared`, see `repairs.held_back`."""
+    desired = revision.desired
+    if subject.spec.scope != revision.spec.scope:  # the present scope also binds an earlier revision
+        desired = desired.within(subject.bounds)
+    seen = await observe(subject, client, peers, desired)
+    made = repairs.held_back(policy.make(subject.ref, subject.spec.policy, desired, seen, records), returns, cleared)
+    return Rollout(subject, client, peers, desired, seen, made, revision.expansion.made)

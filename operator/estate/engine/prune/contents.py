@@ -1,0 +1,42 @@
+"""Lists what deleting a Namespace or a CRD would take with it."""
+
+import time
+from collections.abc import Collection
+
+from estate.cluster.api import Selection
+from estate.cluster.errors import ApiError
+from estate.engine.client import MemberClient
+from estate.engine.peers import Peers
+from estate.model.identity import Identity
+from estate.model.observed import Observed
+from estate.model.resource import Resource
+from estate.plan.needs import Contents
+from estate.plan.scope import NAMESPACE
+
+
+async def list_contents(
+    client: MemberClient, peers: Peers, container: Identity, declared: Collection[Identity] = ()
+) -> Contents:
+    """`declared` is all that we declare."""
+    started, catalog = time.monotonic(), await client.discovery.refresh()
+    if container.group_kind == NAMESPACE:
+        served = catalog.preferred.values()
+        resources = [r for r in served if r.namespaced and {"list", "delete"} <= r.verbs and r.kind != "Event"]
+        unlisted = [f"*.{group}" for group in catalog.stale]
+        ours = {identity for identity in declared if identity.namespace == container.name}
+    else:
+        resources = [r for r in catalog.preferred.values() if f"{r.plural}.{r.group}" == container.name]
+        unlisted = [] if resources else [container.name]  # a CRD that serves no version still has its objects
+        ours = {identity for r in resources for identity in declared if identity.group_kind == r.group_kind}
+    selection = Selection(container.name if container.group_kind == NAMESPACE else "", metadata_only=True)
+    found: list[Observed] = []
+
+    async def list_kind(resource: Resource) -> None:
+        try:
+            found.extend(map(Observed.of, await client.account.list(resource, selection)))
+        except ApiError:
+            unlisted.append(resource.kind)
+
+    await client.workers.each(resources, list_kind)
+    theirs = await peers.declared({live.identity for live in found})
+    return Contents(started, found, sorted(unlisted), ours | theirs, await peers.sharers(found))

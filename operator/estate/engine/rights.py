@@ -1,0 +1,59 @@
+"""Asks the API server what other Estates' accounts may write."""
+
+from collections.abc import Collection
+
+from estate.cluster.api import Api, account_user
+from estate.cluster.discovery import Discovery
+from estate.cluster.errors import ApiError
+from estate.model.estate import Estate
+from estate.model.identity import Identity
+from estate.model.spec import Spec
+from estate.plan.peers import Unknown, place_of
+from estate.plan.scope import NAMESPACE
+
+
+class Rights:
+    """For one pass. Accounts outside `served` cannot be impersonated, so those take a SubjectAccessReview."""
+
+    def __init__(self, api: Api, discovery: Discovery, served: Collection[str]) -> None:
+        self._api = api
+        self._discovery = discovery
+        self._served = served
+        self._allowed: dict[tuple[str, Identity], bool] = {}
+        self._names: dict[tuple[str, str], set[str]] = {}
+
+    async def writable(self, estate: Estate, objects: Collection[Identity]) -> set[Identity] | Unknown:
+        """Whole places where that is possible, and otherwise single objects."""
+        if not isinstance(estate.spec, Spec):
+            return set()
+        user, found = account_user(estate.ref.namespace, estate.spec.service_account_name), set()
+        account = self._api.acting_as(user) if not self._served or estate.ref.namespace in self._served else None
+        try:
+            for identity in objects:
+                if await self._may_patch(account, user, place := place_of(identity)):
+                    found.add(place)
+                elif account and identity.name not in await self._named(account, identity.namespace or "default"):
+                    continue
+                elif await self._may_patch(account, user, identity):
+                    found.add(identity)
+        except ApiError as error:
+            if error.code != 403:
+                raise
+            return Unknown("Forbidden")
+        return found
+
+    async def _may_patch(self, account: Api | None, user: str, target: Identity) -> bool:
+        resource = self._discovery.catalog.preferred.get(target.group_kind)
+        if resource and (user, target) not in self._allowed:
+            namespace = target.name if target.group_kind == NAMESPACE else target.namespace  # as RBAC sees it
+            asked = (account or self._api).may("patch", resource, namespace, target.name, None if account else user)
+            self._allowed[user, target] = await asked
+        return self._allowed.get((user, target), False)
+
+    async def _named(self, account: Api, namespace: str) -> set[str]:
+        """One request tells which objects are worth a review of their own."""
+        if (key := (str(account.user), namespace)) not in self._names:
+            self._names[key] = {
+                name for rule in await account.rules(namespace) for name in rule.get("resourceNames", ())
+            }
+        return self._names[key]

@@ -1,0 +1,77 @@
+"""The flags of `estate run`. Each has a variable, which `kopf run` reads too. Nothing here is slow to import."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import click
+
+
+def _flag(flag: str, *names: str, **settings: Any) -> click.Option:
+    variable = "ESTATE_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.Option([flag, *names], envvar=variable, show_envvar=True, show_default=True, **settings)
+
+
+def _address(_: click.Context, __: click.Parameter, value: str) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?(.*?)\]?:([0-9]{1,5})", value)
+    if not match or int(match[2]) > 65535:
+        raise click.BadParameter("write it as HOST:PORT, such as 127.0.0.1:8080")
+    return match[1] or "0.0.0.0", int(match[2])
+
+
+def _split(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(part for value in values for part in value.split(",") if part))
+
+
+def _namespaces(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> tuple[str, ...]:
+    names = _split(context, parameter, values)
+    for name in names:
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", name):
+            raise click.BadParameter(f"{name!r} is not the name of a namespace")
+    return names
+
+
+FLAGS = (
+    _flag("--kubeconfig", metavar="FILE", help="Default: $KUBECONFIG, the pod's account, or ~/.kube/config."),
+    _flag("--context", help="The kubeconfig's context to use."),
+    _flag("--listen", metavar="HOST:PORT", default="127.0.0.1:8080", callback=_address, help="For metrics and probes."),
+    _flag("--leader-elect", is_flag=True, help="Act only while holding a Lease, so that replicas can stand by."),
+    _flag(
+        "--lease-duration",
+        "lease_seconds",
+        type=click.IntRange(2),
+        default=15,
+        metavar="SECONDS",
+        help="How long a crash blocks it.",
+    ),
+    _flag("--namespace", "namespaces", multiple=True, metavar="NS", callback=_namespaces, help="Serve only these."),
+    _flag("--operator-namespace", metavar="NS", help="Default: the pod's own, or estate-system outside a cluster."),
+    _flag(
+        "--allow-source",
+        multiple=True,
+        metavar="[TYPE=]HOST_GLOB",
+        callback=_split,
+        help="Let Estates in other namespaces reach this private or loopback host.",
+    ),
+    _flag(
+        "--webhook-secret-file",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Take pushes at /hooks/push, verified by the secret in this file.",
+    ),
+    _flag("--cache-dir", type=click.Path(file_okay=False, path_type=Path), help="Default: ~/.cache/estate."),
+    _flag(
+        "--watch-timeout",
+        "watch_seconds",
+        type=click.IntRange(2),
+        default=120,
+        metavar="SECONDS",
+        help="How often a watch is renewed, and so how long a stalled one goes unnoticed.",
+    ),
+    _flag("--log-format", type=click.Choice(["json", "console"]), default="json", help="How logs are written."),
+    _flag(
+        "--log-level",
+        type=click.Choice(["debug", "info", "warning", "error"]),
+        default="info",
+        help="The lowest level to log.",
+    ),
+)

@@ -1,0 +1,149 @@
+"""The guards that rest on other objects: what a Namespace or CRD holds, and what a held object still needs."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+from estate.model.identity import EstateRef, Identity
+from estate.model.observed import Observed
+from estate.model.wording import listing
+from estate.plan import order
+from estate.plan.leaving import APPROVE, NEEDS_APPROVAL, Departure, Hold, is_protected
+from estate.plan.outcome import Action
+from estate.plan.subject import Subject
+
+ORDER = "order"
+_RELIST_SECONDS, _RETRY_SECONDS = 60.0, 5.0
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """What deleting a Namespace or a CRD would delete."""
+
+    as_of: float
+    objects: Sequence[Observed] = ()
+    unlisted: Sequence[str] = ()  # kinds whose objects are unknown
+    declared: Collection[Identity] = ()  # what we or another Estate declare in it, whether or not that exists
+    estates: Collection[EstateRef] = ()  # the other Estates that exist, of those named on the objects
+
+    def without(self, deleted: Collection[str]) -> Self:
+        return replace(self, objects=[live for live in self.objects if live.uid not in deleted])
+
+    def summary(self, container: Identity) -> tuple[str, ...]:
+        names = defaultdict(list)
+        for identity in sorted(live.identity for live in self.objects):
+            elsewhere = identity.namespace and container.group_kind == order.CRD
+            names[identity.kind].append(f"{identity.namespace}/{identity.name}" if elsewhere else identity.name)
+        lines = sorted(f"{kind}: {listing(found, 5)}" for kind, found in names.items())
+        return (*lines[:30], *([f"could not be listed: {listing(self.unlisted, 5)}"] if self.unlisted else []))
+
+
+class _Obstacle(NamedTuple):
+    message: str
+    waiver: str | None  # None if the same approval would remove it, so that it must then be waited for
+    lasting: bool
+
+
+class Needs:
+    """Give it the departures in the order of leaving: each is judged against those before it."""
+
+    def __init__(self, subject: Subject, children: Mapping[Identity, Collection[Identity]], now: float) -> None:
+        """`children` are the child Estates that are orphans or were released, each with what it reads and acts as."""
+        self._subject = subject
+        self._children = children
+        self._now = now
+        self._judged: dict[Identity, Departure] = {}
+        self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each reason
+
+    def add(self, departure: Departure) -> None:
+        self._judged[departure.identity] = departure
+        if self._is_awaited(departure) and (hold := departure.instead_of or departure.hold):
+            cause = "Kept" if departure.instead_of else "Asking" if hold.asking else hold.reason
+            self._awaited[order.rank(departure.identity)].setdefault(cause, departure)
+
+    def contents(self, departure: Departure, contents: Contents) -> tuple[Hold | None, frozenset[str]]:
+        """Also what an approval of the delete would give up."""
+        obstacles = list(self._obstacles(contents))
+        waived = departure.orphan.waived(departure.verb)
+        waivers = frozenset(each.waiver for each in obstacles if each.waiver)
+        if not (left := [each for each in obstacles if each.waiver not in waived]):
+            return None, waivers
+        again = self._now + (_RETRY_SECONDS if contents.unlisted else _RELIST_SECONDS)
+        timed = not is_protected(departure.identity, self._subject.spec.prune)  # no watch tells what is inside
+        lasting = any(each.lasting for each in left)
+        return Hold("Protected", f"{left[0].message}; {APPROVE}", again if timed else None, lasting=lasting), waivers
+
+    def child(self, departure: Departure) -> Hold | None:
+        for identity, needs in self._children.items():
+            if departure.identity not in needs or str(identity) in departure.orphan.waived(departure.verb):
+                continue
+            child = self._judged.get(identity)
+            message = f"the child {identity} still needs it. Delete that Estate, declare this again, or {APPROVE}"
+            if child is None or child.verb is not Action.DELETE:
+                return Hold("Ordered", message, waives=frozenset([str(identity)]), lasting=True)
+            if child.hold and child.hold.reason != "Grace":
+                waives = () if child.hold.reason in NEEDS_APPROVAL else [str(identity)]
+                return Hold("Ordered", message, waives=frozenset(waives))
+        return None
+
+    def order(self, departure: Departure) -> Hold | None:
+        """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""
+        before = self._awaited_before(departure)
+        before.pop("Asking", None)
+        if not before or ORDER in departure.orphan.waived(departure.verb):
+            return None
+        cause = "Kept" if "Kept" in before else min(before, key=lambda cause: (cause == "Grace", cause))
+        first = before[cause].identity
+        if cause == "Grace":
+            return Hold("Grace", f"it leaves after {first}")
+        message = f"{first} may still need it, so it waits until that has gone or is released. Or {APPROVE}"
+        waives = () if NEEDS_APPROVAL & before.keys() else [ORDER]
+        return Hold("Ordered", message, waives=frozenset(waives), lasting=cause == "Kept")
+
+    def turn(self, departure: Departure, contents: Contents | None) -> Hold | None:
+        """For one that is confirmed while what must go before it is not yet."""
+        inside = (self._judged.get(live.identity) for live in (contents.objects if contents else ()))
+        waiting = (each for each in inside if each and each.hold and each.hold.reason == "Grace")
+        first = self._awaited_before(departure).get("Asking") or next(waiting, None)
+        return Hold("Grace", f"it leaves after {first.identity}", asking=True) if first else None
+
+    def _awaited_before(self, departure: Departure) -> dict[str, Departure]:
+        ranks = range(min(order.rank(departure.identity), order.AWAITED_RANKS))
+        return {cause: each for rank in ranks for cause, each in self._awaited[rank].items()}
+
+    def _is_awaited(self, departure: Departure) -> bool:
+        identity, hold = departure.identity, departure.hold
+        if order.rank(identity) >= order.AWAITED_RANKS or not self._subject.bounds.covers(identity):
+            return False
+        on_its_way = departure.orphan.live.deleted_at is not None or (hold and hold.reason in ("Grace", "Refused"))
+        if identity.group_kind == order.ESTATE or departure.orphan.stray:
+            return bool(on_its_way) and departure.verb is Action.DELETE
+        return departure.verb is not Action.WITHDRAW
+
+    def _obstacles(self, contents: Contents) -> Iterator[_Obstacle]:
+        staying, held = set(contents.declared), []
+        for live in contents.objects:
+            ours = self._judged.get(live.identity)
+            if live.deleted_at is not None:
+                continue
+            if self._stays(live, ours, contents):
+                staying.add(live.identity)
+            elif ours and ours.hold and ours.hold.reason != "Grace":
+                held.append((live.identity, ours.hold.reason))
+        for identity, reason in sorted(held):
+            waiver = None if reason in NEEDS_APPROVAL else str(identity)
+            yield _Obstacle(f"deleting it would delete {identity}, which is held as {reason}", waiver, False)
+        for identity in sorted(staying):
+            yield _Obstacle(f"deleting it would delete {identity}, which is to stay", str(identity), True)
+        for kind in contents.unlisted:
+            message = f"its contents are unknown, because the account could not list {listing(contents.unlisted, 3)}"
+            yield _Obstacle(message, kind, False)
+
+    def _stays(self, live: Observed, ours: Departure | None, contents: Contents) -> bool:
+        """Unprotecting Namespaces or CRDs gives up strangers' objects in them, but not those marked to stay."""
+        if live.prune_disabled or any(estate in contents.estates for estate in live.estates):
+            return True
+        if ours and (ours.instead_of or ours.verb is Action.DELETE):
+            return ours.instead_of is not None
+        return live.identity in self._children or is_protected(live.identity, self._subject.spec.prune)

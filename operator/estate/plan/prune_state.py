@@ -1,0 +1,76 @@
+"""What pruning remembers between steps. A restart loses it, and then every orphan waits and is confirmed afresh."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from estate.plan.confirmation import Round
+from estate.plan.leaving import Grant, default_limit
+from estate.plan.outcome import Action
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """The server's answer to a delete, withdrawal or release."""
+
+    verb: Action
+    forbidden: bool
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    refusal: Refusal
+    attempts: int
+    due: float
+
+
+@dataclass(frozen=True, slots=True)
+class Track:
+    """One orphan."""
+
+    since: float
+    round: Round | None = None
+    retry: Retry | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PruneState:
+    tracks: Mapping[str, Track] = field(default_factory=dict)  # by UID
+    grants: Mapping[str, Grant] = field(default_factory=dict)  # by UID
+    limit: int | None = None  # the default limit, while it is exceeded
+    deleting_since: float | None = None
+
+    @property
+    def is_asking(self) -> bool:
+        return any(track.round for track in self.tracks.values())
+
+    def limit_for(self, members: int) -> int:
+        """New members must not raise the limit until what it holds slips through."""
+        return self.limit or default_limit(members)
+
+    def accepting(self, declared: Collection[str], orphans: int, members: int) -> Self:
+        """A revision is about to be applied. `declared` are the UIDs of the members that it declares."""
+        return replace(
+            self,
+            tracks={uid: track for uid, track in self.tracks.items() if uid not in declared},
+            grants={uid: grant for uid, grant in self.grants.items() if uid not in declared},
+            limit=limit if orphans > (limit := self.limit_for(members)) else None,
+        )
+
+    def granting(self, grants: Mapping[str, Grant]) -> Self:
+        """An approval adds to an earlier one of the same delete."""
+        merged = dict(self.grants)
+        for uid, grant in grants.items():
+            earlier = merged.get(uid)
+            same = earlier and earlier.verb is grant.verb
+            merged[uid] = Grant(grant.verb, grant.waives | earlier.waives) if earlier and same else grant
+        return replace(self, grants=merged)
+
+    def without_delays(self, now: float) -> Self:
+        """Refused writes are due again."""
+        due = {uid: replace(t, retry=replace(t.retry, due=now)) for uid, t in self.tracks.items() if t.retry}
+        return replace(self, tracks={**self.tracks, **due})
+
+    def restarted(self) -> Self:
+        return replace(self, tracks={})

@@ -1,0 +1,33 @@
+"""`estate.dev/recreate`: the one case in which a declared object is deleted."""
+
+import re
+from collections.abc import Collection
+
+from estate.model.identity import EstateRef, Identity
+from estate.model.marker import Role
+from estate.model.observed import Observed
+from estate.plan import order
+from estate.plan.leaving import is_protected
+from estate.plan.needs import Contents
+from estate.plan.policy import Step
+from estate.plan.subject import Subject
+
+# The server has no common reason for an immutable field. Words that are missed here only mean no recreation.
+_IMMUTABLE = re.compile(r"immutable|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I)
+
+
+def is_wanted(subject: Subject, step: Step, target: Observed, refusal: str) -> bool:
+    """`refusal` is what the server said to the update."""
+    declared = step.declared
+    asked = declared.recreate and step.fresh and declared.role is Role.OWNER and _IMMUTABLE.search(refusal)
+    kept = target.prune_disabled or target.foreign_owners(subject.holder.manager)
+    ours = target.role(subject.ref) is Role.OWNER
+    return bool(asked) and ours and not kept and not is_protected(target.identity, subject.spec.prune)
+
+
+def is_safe(
+    target: Identity, sharers: Collection[EstateRef], lifelines: Collection[Identity], contents: Contents | None
+) -> bool:
+    """The contents of a Namespace or CRD would not come back with it."""
+    empty = contents is not None and not contents.objects and not contents.unlisted
+    return not sharers and target not in lifelines and (empty or not order.is_container(target))

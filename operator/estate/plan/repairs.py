@@ -1,0 +1,66 @@
+"""What earlier passes mean for this one: which records still count, and which steps must wait."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from estate.model.identity import Identity, group_of
+from estate.model.problem import Reason
+from estate.model.spec import Spec
+from estate.model.status import Status
+from estate.plan.desired import Desired
+from estate.plan.outcome import WAITING, Action, Outcome, Record, Standing, failure
+from estate.plan.policy import Plan, Step
+
+MOST_RETURNS_A_MINUTE = 10
+_RESTLESS = "is deleted as fast as it is put back. Check its ownerReferences, and what else deletes it."
+
+Terms = tuple[bytes, Action, str | None]
+
+
+def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
+    """Status says that these objects were applied, bar what it lists, so whatever differs from them is drift."""
+    listed = (each.object for each in (*status.failed, *status.held) if each.object)
+    unapplied = {Identity(group_of(o.api_version), o.kind, o.namespace or "", o.name) for o in listed}
+    return {
+        i: Record(declared.payload, None, owed=owed) for i, declared in desired.objects.items() if i not in unapplied
+    }
+
+
+def carried_over(records: Mapping[Identity, Record], old: Spec, new: Spec) -> Mapping[Identity, Record]:
+    """The records that still count under a new revision."""
+    if old.conflicts != new.conflicts:
+        records = {i: r for i, r in records.items() if not (r.outcome.conflicts or r.outcome.yielded)}
+    if new.policy.drift == "Report":  # a new revision is applied whole
+        records = {i: replace(r, seen=None, owed=True) for i, r in records.items()}
+    return {i: r for i, r in records.items() if r.outcome.standing is not Standing.DRIFTED}
+
+
+def as_approved(present: Spec, approved: Spec) -> Spec:
+    """Under `approval: Manual`, a change of policy awaits approval like any other."""
+    if present.approval != "Manual":
+        return present
+    return present.model_copy(update={"policy": approved.policy, "conflicts": approved.conflicts})
+
+
+def terms(step: Step) -> Terms:
+    """What an approval of the step covers."""
+    return step.declared.payload, step.action, step.target.uid if step.target else None
+
+
+def is_cleared(step: Step, cleared: Collection[Terms]) -> bool:
+    return not step.fresh or terms(step) in cleared
+
+
+def held_back(plan: Plan, returns: Mapping[Identity, int], cleared: Collection[Terms] | None) -> Plan:
+    """`returns` counts how often each object was put back in the last minute. `cleared` is None without approval."""
+    outcomes: dict[Identity, Outcome] = {}
+    for step in plan.steps:
+        identity, repair = step.declared.identity, step.action is Action.CREATE and not step.fresh
+        if cleared is not None and not is_cleared(step, cleared):
+            outcomes[identity] = WAITING
+        elif repair and returns.get(identity, 0) >= MOST_RETURNS_A_MINUTE:
+            outcomes[identity] = failure(
+                Reason.APPLY_FAILED, f"{step.declared} {_RESTLESS}", reason="KeepsDisappearing"
+            )
+    steps = tuple(step for step in plan.steps if step.declared.identity not in outcomes)
+    return replace(plan, steps=steps, outcomes={**plan.outcomes, **outcomes}) if outcomes else plan
