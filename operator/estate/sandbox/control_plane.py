@@ -152,6 +152,8 @@ class ControlPlane:
                 f"--service-account-key-file={keys.accounts}",
                 f"--service-account-signing-key-file={keys.accounts}",
                 "--service-cluster-ip-range=10.96.0.0/16",
+                # Otherwise it dials the cluster IP of a webhook's Service, an address outside this machine.
+                "--enable-aggregator-routing",
                 "--allow-privileged",
                 *self._apiserver_flags,
             ],
