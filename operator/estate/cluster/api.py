@@ -147,10 +147,20 @@ class Api:
         return await self._write("dry-run" if dry_run else "create", "POST", resource.path(namespace), body, query)
 
     async def delete(
-        self, resource: Resource, namespace: str, name: str, *, uid: str, version: str, dry_run: bool = False
+        self,
+        resource: Resource,
+        namespace: str,
+        name: str,
+        *,
+        uid: str,
+        version: str,
+        dry_run: bool = False,
+        grace: int | None = None,
     ) -> Json:
         """Deletes only the object, in the state, that the decision rested on."""
         options: Json = {"propagationPolicy": "Background", "preconditions": {"uid": uid, "resourceVersion": version}}
+        if grace is not None:
+            options["gracePeriodSeconds"] = grace
         if dry_run:
             options["dryRun"] = ["All"]  # in the query it would be ignored, and the object really deleted
         return await self._write("dry-run" if dry_run else "delete", "DELETE", resource.path(namespace, name), options)
