@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from estate.sandbox.kubelet import Kubelet
 from estate.sandbox.operator import Operator
 from tests.harness.git_server import GitServer
 from tests.harness.site import Site, discard
@@ -72,6 +73,14 @@ def module_operator(control_plane, kube, *flags):
 def operator(control_plane, kube):
     with module_operator(control_plane, kube) as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def kubelet(control_plane):
+    """Simulates pods and volumes on the shared control plane, from its first use to the end of the module."""
+    with Kubelet(control_plane) as running:
+        yield running
+        running.check()
 
 
 @pytest.fixture

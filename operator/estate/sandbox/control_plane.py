@@ -1,4 +1,4 @@
-"""etcd, kube-apiserver and kube-controller-manager on loopback. There is no kubelet, so pods stay Pending."""
+"""etcd, kube-apiserver and kube-controller-manager on loopback. Without a `Kubelet`, pods stay Pending."""
 
 import base64
 import os
