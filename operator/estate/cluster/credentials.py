@@ -18,9 +18,15 @@ class CredentialsError(Exception):
 
 
 class Credentials:
-    """Read again every minute and after a 401, so that rotated tokens and exec plugins keep working."""
+    """Read again every minute and after a 401, so that rotated tokens and exec plugins keep working.
 
-    def __init__(self, kubeconfig: str | None = None, context: str | None = None) -> None:
+    The loader writes a kubeconfig's certificates to files, in `temp_dir` if one is given.
+    """
+
+    def __init__(
+        self, kubeconfig: str | None = None, context: str | None = None, *, temp_dir: str | None = None
+    ) -> None:
+        self._temp_dir = temp_dir
         self._kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
         self._context = context
         self._lock = asyncio.Lock()
@@ -79,7 +85,9 @@ class Credentials:
         merged = kube_config.KubeConfigMerger(self._kubeconfig or "~/.kube/config").config
         if merged is None:
             raise FileNotFoundError("there is no such file. Pass --kubeconfig or set KUBECONFIG")
-        loader = kube_config.KubeConfigLoader(merged, active_context=self._context, config_base_path=None)
+        loader = kube_config.KubeConfigLoader(
+            merged, active_context=self._context, config_base_path=None, temp_file_path=self._temp_dir
+        )
         loader.load_and_set(settings)
         context = loader.current_context["context"]
         self.namespace = context.get("namespace") or "default"

@@ -53,8 +53,10 @@ class Kubelet:
 
     async def _run(self) -> None:
         try:
+            # The plane's folder is removed even after SIGKILL.
+            credentials = Credentials(str(self._plane.kubeconfig), temp_dir=str(self._plane.folder))
             with suppress(asyncio.CancelledError), self.log.open("a", buffering=1) as log:
-                async with Connection(Credentials(str(self._plane.kubeconfig))) as connection:
+                async with Connection(credentials) as connection:
                     await SimulatedNode(Api(connection), lambda text: log.write(f"{text}\n")).run()
         except Exception:
             self._crash = traceback.format_exc()
