@@ -72,4 +72,6 @@ def test_the_demo_takes_no_input_and_leaves_nothing_behind(tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
     shown = ("held by kubectl", "5          web:2", "also estate:default/shop", "Approved.", "estate_conflicts{")
     assert [words for words in shown if words not in done.stdout] == []
+    assert "simulated" in done.stdout
+    assert "Progressing" not in done.stdout
     assert not list(tmp_path.iterdir())

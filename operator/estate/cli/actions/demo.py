@@ -17,6 +17,7 @@ from estate.model.json import Json, dig, encode
 from estate.model.resource import ESTATES
 from estate.sandbox.control_plane import ControlPlane
 from estate.sandbox.errors import SandboxError
+from estate.sandbox.kubelet import Kubelet
 from estate.sandbox.operator import Operator
 
 _PATIENCE = 60
@@ -51,6 +52,7 @@ _CLAIM = _object(
 @dataclass
 class Demo:
     plane: ControlPlane
+    kubelet: Kubelet
     operator: Operator
     pause: float
     steps: int = 0
@@ -61,9 +63,10 @@ class Demo:
         self.plane.kubectl("create", "rolebinding", "estate", "--clusterrole=admin", "--serviceaccount=default:estate")
         self.declare("shop", _deployment("web:1"), _SERVICE, _SETTINGS, _CLAIM)
         self.until("shop to be applied", lambda: self.status("shop", "summary", "applied") == 4)
+        self.until_healthy()
         self.run("estate tree shop")
         line()
-        say("This control plane has no nodes, so pods and claims stay Progressing.")
+        say("Pods and volumes are simulated here: they become healthy, but no container runs.")
 
     def repair(self) -> None:
         self.step("A deleted object comes back", "A watch tells the operator at once. It does not poll.")
@@ -75,11 +78,13 @@ class Demo:
         self.step("A conflict", "Someone scales the Deployment by hand. Estate names them, and overwrites nothing.")
         self.run("kubectl scale deployment web --replicas=5")
         self.until("the conflict", lambda: self.status("shop", "conflicts"))
+        self.until_healthy()
         self.run("estate status shop")
         self.end_paragraph()
         say("A contested field blocks nothing else. The source moves to the image web:2.")
         self.declare("shop", _deployment("web:2"), _SERVICE, _SETTINGS, _CLAIM)
         self.until("the new image", lambda: "web:2" in self.plane.kubectl("get", "deployment/web", "-o=wide"))
+        self.until_healthy()
         self.run("kubectl get deploy web -o custom-columns=REPLICAS:.spec.replicas,IMAGE:..image")
 
     def prune(self) -> None:
@@ -150,10 +155,16 @@ class Demo:
     def exists(self, path: str) -> bool:
         return self.plane.read(f"/api/v1/namespaces/default/{path}") is not None
 
+    def until_healthy(self) -> None:
+        """The Estate's status can be older than a rollout, so the Deployment is asked first."""
+        self.plane.kubectl("rollout", "status", "deployment/web", f"--timeout={_PATIENCE}s")
+        self.until("shop to be healthy", lambda: not self.status("shop", "unhealthy"))
+
     def until(self, what: str, reached: Callable[[], object]) -> None:
         deadline = time.monotonic() + _PATIENCE
         while not reached():
             self.plane.check()
+            self.kubelet.check()
             self.operator.child.check()
             if time.monotonic() > deadline:
                 raise SandboxError(f"waited {_PATIENCE} seconds for {what}, in vain")
@@ -169,8 +180,8 @@ def run(pause: float) -> None:
             os.environ["KUBECONFIG"] = str(plane.kubeconfig)  # for the estate commands, which run in this process
             with progress("Installing Estate"):
                 plane.install()
-            with Operator(plane, renderers=()) as operator:
-                demo = Demo(plane, operator, pause)
+            with Kubelet(plane) as kubelet, Operator(plane, renderers=()) as operator:
+                demo = Demo(plane, kubelet, operator, pause)
                 for step in (
                     demo.apply,
                     demo.repair,
@@ -184,4 +195,4 @@ def run(pause: float) -> None:
     except SandboxError as error:
         raise Failure(str(error)) from error
     line()
-    say("That was the tour, and the cluster is gone. For one to try things on: estate sandbox")
+    say("That was the tour, and the cluster is gone. For one to try things on: estate sandbox --pods")
