@@ -17,7 +17,7 @@ help:
 demo: $(READY) ## take a short tour on a real local control plane
 	@$(BIN)/estate demo $(ARGS)
 
-sandbox: $(READY) ## leave a control plane and the operator running; DIR=folder applies your manifests
+sandbox: $(READY) ## leave a control plane and the operator running; DIR=folder applies it; ARGS=--pods simulates pods
 	@$(BIN)/estate sandbox $(ARGS) $${DIR:+"$$DIR"}
 
 test: $(READY) ## run the tests; ARGS go to pytest

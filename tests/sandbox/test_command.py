@@ -1,5 +1,6 @@
 """`estate sandbox`, as a newcomer uses it."""
 
+import json
 import re
 import signal
 import socket
@@ -12,56 +13,86 @@ import urllib3
 from click.testing import CliRunner
 
 from estate.cli.commands.sandbox import sandbox
+from tests.harness.manifests import deployment
 from tests.harness.waiting import eventually
 
 GREETING = "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: greeting}}\ndata: {{text: {}}}\n"
 
 
-def test_it_follows_a_folder_and_leaves_nothing_after_ctrl_c(tmp_path):
-    folder, screen = tmp_path / "My Shop", tmp_path / "screen"
-    folder.mkdir()
-    manifest = folder / "greeting.yaml"
-    manifest.write_text(GREETING.format("hello"))
-    with screen.open("w") as output:
-        command = [Path(sys.executable).with_name("estate"), "sandbox", folder]
-        process = subprocess.Popen(command, stdout=output, stderr=output)
+class Terminal:
+    """`estate sandbox` and what it prints."""
 
-    def shown(pattern):
+    def __init__(self, screen, *args):
+        self.screen = screen
+        with screen.open("w") as output:
+            command = [Path(sys.executable).with_name("estate"), "sandbox", *args]
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+
+    def shown(self, pattern):
         def find():
-            if process.poll() is not None:
-                pytest.fail(screen.read_text())
-            found = re.search(pattern, screen.read_text())
-            assert found, screen.read_text()
+            if self.process.poll() is not None:
+                pytest.fail(self.screen.read_text())
+            found = re.search(pattern, self.screen.read_text())
+            assert found, self.screen.read_text()
             return found[0]
 
         return eventually(find, timeout=180)
 
-    def in_another_terminal(command):
-        return subprocess.check_output(["sh", "-c", f"{shown('export .*')}; {command}"], text=True).strip()
+    def in_another(self, command):
+        return subprocess.check_output(["sh", "-c", f"{self.shown('export .*')}; {command}"], text=True).strip()
 
-    def greeting():
-        return in_another_terminal("kubectl get configmap greeting -o jsonpath={.data.text}")
+    def interrupt(self):
+        self.process.send_signal(signal.SIGINT)
+        return self.process.wait(30)
 
-    try:
-        shown(r"\d  Ready: ")
+
+def test_it_follows_a_folder_and_leaves_nothing_after_ctrl_c(tmp_path):
+    folder = tmp_path / "My Shop"
+    folder.mkdir()
+    manifest = folder / "greeting.yaml"
+    manifest.write_text(GREETING.format("hello"))
+    with Terminal(tmp_path / "screen", folder) as terminal:
+
+        def greeting():
+            return terminal.in_another("kubectl get configmap greeting -o jsonpath={.data.text}")
+
+        terminal.shown("pods stay Pending. Start with --pods")
+        terminal.shown(r"\d  Ready: ")
         assert greeting() == "hello"
         manifest.write_text("kind: [")
-        shown(r"InvalidManifest: .*greeting\.yaml")
+        terminal.shown(r"InvalidManifest: .*greeting\.yaml")
         manifest.write_text(GREETING.format("again"))
         eventually(lambda: greeting() == "again")
-        metrics = shown(r"http://\S+/metrics")
+        metrics = terminal.shown(r"http://\S+/metrics")
         assert b'estate="my-shop"' in urllib3.request("GET", metrics).data
-        server = in_another_terminal("kubectl config view -o jsonpath={..server}")
-        files = [Path(in_another_terminal("echo $KUBECONFIG")), Path(shown(r"/\S+/operator\.log"))]
-        process.send_signal(signal.SIGINT)
-        assert process.wait(30) == 0
-    finally:
-        process.kill()
-        process.wait()
+        server = terminal.in_another("kubectl config view -o jsonpath={..server}")
+        files = [Path(terminal.in_another("echo $KUBECONFIG")), Path(terminal.shown(r"/\S+/operator\.log"))]
+        assert terminal.interrupt() == 0
     assert not any(file.exists() for file in files)
     for url in (server, metrics):
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", urllib3.util.parse_url(url).port))
+
+
+def test_with_pods_it_says_that_they_are_simulated_and_shows_their_health(tmp_path):
+    folder = tmp_path / "shop"
+    folder.mkdir()
+    (folder / "web.yaml").write_text(json.dumps(deployment("web", "web:broken")))
+    with Terminal(tmp_path / "screen", "--pods", folder) as terminal:
+        terminal.shown("Pods are simulated: no container runs")
+        terminal.shown(r"\d  Unhealthy: ")
+        (folder / "web.yaml").write_text(json.dumps(deployment("web")))
+        terminal.shown(r"\d  Ready: ")
+        assert terminal.in_another("kubectl get deployment web -o jsonpath={.status.readyReplicas}") == "1"
+        assert terminal.in_another("kubectl get pods -n estate-system -o name") == ""
+        assert terminal.interrupt() == 0
 
 
 @pytest.mark.parametrize(

@@ -17,13 +17,17 @@ from estate.model.json import Json, dig, encode
 from estate.model.resource import ESTATES
 from estate.sandbox.control_plane import ControlPlane
 from estate.sandbox.folder import archive, serve
+from estate.sandbox.kubelet import Kubelet
 from estate.sandbox.operator import HOME, Operator
 from estate.sandbox.programs import Programs
 
 _FINDINGS_SHOWN = 5
+_WITHOUT_PODS = "There are no nodes, so pods stay Pending. Start with --pods to simulate them."
+_WITH_PODS = """Pods are simulated: no container runs. Pods become ready, Jobs finish and claims
+bind. An image tagged "broken" never starts."""
 
 
-def run(programs: Programs, folder: Path | None, path: str) -> None:
+def run(programs: Programs, folder: Path | None, path: str, *, pods: bool) -> None:
     if folder:
         archive(folder)  # refuse a folder that cannot be served before starting anything
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -34,18 +38,22 @@ def run(programs: Programs, folder: Path | None, path: str) -> None:
         plane.install()
         # The operator runs as a local process, and its pods would stay Pending.
         plane.kubectl("scale", f"--namespace={HOME}", "deployment/estate-operator", "--replicas=0")
+        kubelet = stack.enter_context(Kubelet(plane)) if pods else None
         operator = stack.enter_context(Operator(plane, ["--log-format", "console"]))
-        _welcome(plane, operator)
+        _welcome(plane, operator, kubelet)
         name, troubles = "", list[str]()
         if folder:
             name = _name_for(folder)
             url = stack.enter_context(serve(folder, troubles.append))
-            plane.kubectl("apply", "--server-side", "-f", "-", input=encode(_estate(name, url, path)).decode())
+            estate = _estate(name, url, path, wait=pods)
+            plane.kubectl("apply", "--server-side", "-f", "-", input=encode(estate).decode())
             say(f"Estate {HOME}/{name} follows {folder}. Edit a file there, and watch:")
         shown: list[str] = []
         while True:
             plane.check()
             operator.child.check()
+            if kubelet:
+                kubelet.check()
             if name and (lines := _describe(plane.read(ESTATES.path(HOME, name)), troubles)) and lines != shown:
                 say(f"{time.strftime('%H:%M:%S')}  {lines[0]}", hang=10)
                 for text in lines[1:]:
@@ -54,10 +62,11 @@ def run(programs: Programs, folder: Path | None, path: str) -> None:
             time.sleep(0.5)
 
 
-def _welcome(plane: ControlPlane, operator: Operator) -> None:
+def _welcome(plane: ControlPlane, operator: Operator, kubelet: Kubelet | None) -> None:
     for text in operator.notes:
         note(text)
     programs = shlex.quote(f"{operator.bin}{os.pathsep}{sysconfig.get_path('scripts')}")  # `estate` itself too
+    kubelet_log = f"Kubelet log   {kubelet.log}\n" if kubelet else ""
     click.echo(f"""
 The sandbox is ready. In another terminal:
 
@@ -66,8 +75,9 @@ The sandbox is ready. In another terminal:
 
 Metrics       {operator.url}/metrics
 Operator log  {operator.log}
-
-There are no nodes, so pods stay Pending. Ctrl-C stops and deletes everything.
+{kubelet_log}
+{_WITH_PODS if kubelet else _WITHOUT_PODS}
+Ctrl-C stops and deletes everything.
 """)
 
 
@@ -75,7 +85,7 @@ def _name_for(folder: Path) -> str:
     return re.sub("[^a-z0-9]+", "-", folder.name.lower())[:63].strip("-") or "sandbox"
 
 
-def _estate(name: str, url: str, path: str) -> Json:
+def _estate(name: str, url: str, path: str, *, wait: bool) -> Json:
     return {
         "apiVersion": API_VERSION,
         "kind": "Estate",
@@ -84,6 +94,7 @@ def _estate(name: str, url: str, path: str) -> Json:
             "source": {"http": {"url": url}, "path": path},
             "scope": {"namespaces": ["*"], "clusterResources": True, "defaultNamespace": "default"},
             "interval": "2s",
+            "wait": wait,
         },
     }
 

@@ -15,13 +15,15 @@ _FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=
 @click.command()
 @click.argument("folder", metavar="[DIR]", type=_FOLDER, required=False)
 @click.option("--path", default=".", help="What to render inside DIR, such as overlays/dev.")
+@click.option("--pods", is_flag=True, help="Simulate pods and volumes, so that workloads become healthy.")
 @click.option("--binaries", type=_FOLDER, help="A folder of programs to use instead of fetching them.")
 @click.option("--k8s", metavar="VERSION", help=f"The Kubernetes version: {', '.join(KUBERNETES)}. Default: the last.")
-def sandbox(folder: Path | None, path: str, binaries: Path | None, k8s: str | None) -> None:
+def sandbox(folder: Path | None, path: str, pods: bool, binaries: Path | None, k8s: str | None) -> None:
     """Run a local control plane and the operator until Ctrl-C.
 
     With DIR, its manifests are kept applied as an Estate, and edits are picked up. Your own kubeconfig is neither
-    read nor changed. There are no nodes, so pods stay Pending.
+    read nor changed. No container ever runs. Pods stay Pending, unless --pods simulates them: then pods become ready,
+    Jobs finish, claims bind, and an image tagged "broken" never starts.
     """
     from estate.cli.actions import sandbox as action
 
@@ -29,7 +31,7 @@ def sandbox(folder: Path | None, path: str, binaries: Path | None, k8s: str | No
         raise click.BadParameter(f"{path} is not in DIR", param_hint="--path")
     try:
         with suppress(KeyboardInterrupt):
-            action.run(Programs.from_environment(binaries, k8s), folder, path)
+            action.run(Programs.from_environment(binaries, k8s), folder, path, pods=pods)
     except SandboxError as error:
         raise Failure(str(error)) from error
     click.echo("\nThe sandbox is gone.")
