@@ -50,7 +50,7 @@ def by_argo_cd(site, control_plane, tmp_path, wanted):
 
 
 @pytest.mark.parametrize("install", [by_kubectl, by_kubectl_server_side, by_helm, by_flux, by_argo_cd])
-def test_c7_adoption_keeps_the_object_rolls_nothing_out_and_lets_a_field_be_removed(
+def test_adoption_keeps_the_object_rolls_nothing_out_and_lets_a_field_be_removed(
     site, control_plane, tmp_path, install
 ):
     install(site, control_plane, tmp_path, objects("A", "B", tier="gold"))

@@ -167,7 +167,7 @@ def test_a_kind_that_is_not_served_yet_holds_nothing_back(site):
     estate.ready()
 
 
-def test_c12_a_custom_resource_before_its_crd_and_namespace_takes_one_pass(site, operator):
+def test_a_custom_resource_before_its_crd_and_namespace_takes_one_pass(site, operator):
     site.grant_everything()
     other = f"{site.namespace}-new"
     objects = [
@@ -195,13 +195,13 @@ def test_a_binding_and_a_pod_wait_for_the_role_and_account_of_their_revision(sit
     assert not estate.events("ApplyFailed") + estate.events("Forbidden")
 
 
-def test_c1_a_key_that_leaves_string_data_leaves_data(site):
+def test_a_key_that_leaves_string_data_leaves_data(site):
     estate = site.estate("shop", [secret("login", {"user": "ann", "password": "sesame"})]).ready()
     estate.declare([secret("login", {"user": "ann"})]).ready()
     assert site.get("Secret", "login")["data"] == {"user": base64.b64encode(b"ann").decode()}
 
 
-def test_c5_the_rules_of_an_aggregated_cluster_role_are_never_emptied(site):
+def test_the_rules_of_an_aggregated_cluster_role_are_never_emptied(site):
     site.grant_everything()
     rules = [{"apiGroups": [""], "resources": ["configmaps"], "verbs": ["get"]}]
     role = "rbac.authorization.k8s.io/v1", "ClusterRole"
@@ -228,7 +228,7 @@ def test_c5_the_rules_of_an_aggregated_cluster_role_are_never_emptied(site):
         ),
     ],
 )
-def test_c6_a_duplicate_key_is_an_error_that_names_the_file_and_the_key(site, bad, key):
+def test_a_duplicate_key_is_an_error_that_names_the_file_and_the_key(site, bad, key):
     site.apply(config_map("manifests", {"web.yaml": text_of([bad])}))
     estate = site.estate("shop", source={"configMap": {"name": "manifests"}})
     message = estate.refused("ApplyFailed")
@@ -238,13 +238,13 @@ def test_c6_a_duplicate_key_is_an_error_that_names_the_file_and_the_key(site, ba
     assert estate.condition("Stalled")
 
 
-def test_c6_one_port_under_two_protocols_works(site):
+def test_one_port_under_two_protocols_works(site):
     ports = [{"name": "tcp", "port": 53}, {"name": "udp", "port": 53, "protocol": "UDP"}]
     site.estate("shop", [manifest("v1", "Service", "dns", spec={"ports": ports})]).ready()
     assert [port["protocol"] for port in site.get("Service", "dns")["spec"]["ports"]] == ["TCP", "UDP"]
 
 
-def test_c9_a_deployment_changes_to_the_recreate_strategy(site):
+def test_a_deployment_changes_to_the_recreate_strategy(site):
     web = deployment("web")
     estate = site.estate("shop", [web]).ready()
     uid = site.uid("Deployment", "web")
@@ -254,7 +254,7 @@ def test_c9_a_deployment_changes_to_the_recreate_strategy(site):
     assert site.uid("Deployment", "web") == uid
 
 
-def test_c10_an_entry_in_a_version_that_is_no_longer_served_converges(site):
+def test_an_entry_in_a_version_that_is_no_longer_served_converges(site):
     site.grant_everything()
     site.kube.apply(crd(site.group, versions=("v1", "v1beta1")))
     estate = site.estate("shop", [manifest(f"{site.group}/v1beta1", "Widget", "one", spec={"a": 1, "b": 2})]).ready()
@@ -266,7 +266,7 @@ def test_c10_an_entry_in_a_version_that_is_no_longer_served_converges(site):
     }
 
 
-def test_r4_the_output_of_kubectl_get_applies(site, new_site, control_plane):
+def test_the_output_of_kubectl_get_applies(site, new_site, control_plane):
     elsewhere = new_site()
     elsewhere.estate("first", [deployment("web"), config_map("settings")]).ready()
     wanted = ["deployment/web", "configmap/settings"]

@@ -98,7 +98,7 @@ def test_kubectl_scale_is_a_conflict_and_not_an_autoscaler(site):
     )
 
 
-def test_c3_the_image_ships_while_a_real_autoscaler_holds_the_replicas(site, history):
+def test_the_image_ships_while_a_real_autoscaler_holds_the_replicas(site, history):
     estate = site.estate("shop", [deployment("web", replicas=2), autoscaler()]).ready()
     [yielded] = eventually(lambda: estate.status.get("yielded"), 60)
     assert (yielded["manager"], yielded["fields"]) == ("kube-controller-manager", [".spec.replicas"])
@@ -109,14 +109,14 @@ def test_c3_the_image_ships_while_a_real_autoscaler_holds_the_replicas(site, his
 
 
 @pytest.mark.parametrize(("autoscaled", "seen"), [(True, {5}), (False, {5, 1})])
-def test_c3_replicas_dropped_from_the_manifest_stay_if_an_autoscaler_targets_them(site, history, autoscaled, seen):
+def test_replicas_dropped_from_the_manifest_stay_if_an_autoscaler_targets_them(site, history, autoscaled, seen):
     estate = site.estate("shop", [deployment("web", replicas=5)]).ready()
     states = history(site.get("Deployment", "web"))
     estate.declare([deployment("web", "web:2"), *([autoscaler()] if autoscaled else [])]).ready()
     assert {state["spec"]["replicas"] for state in states()} == seen
 
 
-def test_c4_an_injected_ca_bundle_is_kept_and_quiet(site):
+def test_an_injected_ca_bundle_is_kept_and_quiet(site):
     site.grant_everything()
     hook = {"name": f"hook.{site.group}", "sideEffects": "None", "admissionReviewVersions": ["v1"]}
     hook["clientConfig"] = {"service": {"namespace": site.namespace, "name": "hook"}, "caBundle": "Cg=="}
@@ -133,7 +133,7 @@ def test_c4_an_injected_ca_bundle_is_kept_and_quiet(site):
     assert site.get(kind, site.namespace)["webhooks"][0]["clientConfig"]["caBundle"] == "Q0E="
 
 
-def test_c8_an_extended_selector_is_one_stable_conflict(site):
+def test_an_extended_selector_is_one_stable_conflict(site):
     estate = site.estate("shop", [service("web")]).ready()
     site.patch("Service", "web", {"spec": {"selector": {"track": "canary"}}}, "rollouts")
     conflicts = estate.until("Ready", "Conflict")["conflicts"]
@@ -164,7 +164,7 @@ def test_a_holder_in_another_api_version_is_reported_and_can_be_forced(site):
 
 
 @pytest.mark.parametrize("validation", ["Preflight", "None"])
-def test_c11_a_policy_that_strips_the_label_is_reported(site, tmp_path, validation):
+def test_a_policy_that_strips_the_label_is_reported(site, tmp_path, validation):
     def strip(request):
         labels = request["object"]["metadata"].get("labels", {})
         return (
@@ -181,7 +181,7 @@ def test_c11_a_policy_that_strips_the_label_is_reported(site, tmp_path, validati
     estate.ready()
 
 
-def test_c11_a_policy_that_rewrites_a_declared_field_is_quiet(site, tmp_path, operator):
+def test_a_policy_that_rewrites_a_declared_field_is_quiet(site, tmp_path, operator):
     with webhook(site, tmp_path, lambda _: [{"op": "add", "path": "/data", "value": {"key": "rewritten"}}]) as server:
         eventually(lambda: in_effect(site, server))
         estate = site.estate("shop", [config_map("one")]).ready()
@@ -193,7 +193,7 @@ def test_c11_a_policy_that_rewrites_a_declared_field_is_quiet(site, tmp_path, op
 
 
 @pytest.mark.timeout(600)
-def test_c13_five_thousand_conflicts_make_a_small_status_with_exact_totals(site):
+def test_five_thousand_conflicts_make_a_small_status_with_exact_totals(site):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda each: site.create({**each, "data": {"key": "theirs"}}, "other"), config_maps(5000)))
     estate = site.estate("shop", config_maps(5000), policy={"existing": "Adopt"}, validation="None")

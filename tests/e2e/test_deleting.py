@@ -51,13 +51,13 @@ def test_an_estate_without_its_account_or_rights_goes_and_names_what_it_left(sit
     assert site.get("ConfigMap", "one")
 
 
-def test_d15_the_namespace_of_an_estate_its_account_and_its_binding_can_be_deleted(site):
+def test_the_namespace_of_an_estate_its_account_and_its_binding_can_be_deleted(site):
     site.estate("shop", [config_map("one"), service("web")]).ready()
     site.kube.delete("Namespace", site.namespace)
     eventually(lambda: site.kube.get("Namespace", site.namespace) is None, 90)
 
 
-def test_d16_estates_of_one_name_in_two_namespaces_do_not_touch_each_others_objects(site, new_site):
+def test_estates_of_one_name_in_two_namespaces_do_not_touch_each_others_objects(site, new_site):
     other = new_site()
     other.grant_everything()
     site.estate("shop", [config_map("ours")]).ready()
@@ -66,7 +66,7 @@ def test_d16_estates_of_one_name_in_two_namespaces_do_not_touch_each_others_obje
     assert site.names("ConfigMap") == {"ours"}
 
 
-def test_d16_an_estate_made_again_after_a_release_needs_adopt(site):
+def test_an_estate_made_again_after_a_release_needs_adopt(site):
     site.estate("shop", [config_map("one"), config_map("two")], deletionPolicy="Release").ready().delete()
     uid = site.uid("ConfigMap", "one")
     again = site.estate("shop", [config_map("one", {"key": "new"})])

@@ -55,7 +55,7 @@ def test_the_source_is_asked_again_before_a_delete_so_a_revert_within_the_grace_
     "files",
     [{"README.md": "nothing"}, {"a.yaml": "# all gone\n---\n"}, {"a.yaml": "apiVersion: v1\nkind: List\nitems: []\n"}],
 )
-def test_d1_an_empty_source_is_held(site, files):
+def test_an_empty_source_is_held(site, files):
     site.apply(config_map("manifests", {"a.yaml": text_of([config_map("one")])}))
     estate = site.estate("shop", source={"configMap": {"name": "manifests"}}).ready()
     site.apply(config_map("manifests", files))
@@ -65,7 +65,7 @@ def test_d1_an_empty_source_is_held(site, files):
     assert site.get("ConfigMap", "one") is None
 
 
-def test_d2_a_missing_path_a_failed_fetch_or_one_broken_file_writes_and_deletes_nothing(site, git):
+def test_a_missing_path_a_failed_fetch_or_one_broken_file_writes_and_deletes_nothing(site, git):
     repository = git.repository()
     files = {f"apps/{number}.yaml": text_of([config_map(f"map-{number}")]) for number in range(50)}
     repository.commit(files)
@@ -95,7 +95,7 @@ def test_d2_a_missing_path_a_failed_fetch_or_one_broken_file_writes_and_deletes_
     assert before.keys() - versions().keys() == {"map-7", "map-9"}
 
 
-def test_d3_when_fifty_become_two_approval_covers_exactly_the_set_that_it_names(site):
+def test_when_fifty_become_two_approval_covers_exactly_the_set_that_it_names(site):
     objects = config_maps(50)
     estate = site.estate("shop", objects).ready()
     two = [config_map("map-0", {"key": "new"}), objects[1]]
@@ -121,7 +121,7 @@ def test_replacing_every_member_is_over_the_limit_and_stays_so_after_a_restart(s
     assert len(site.names("ConfigMap")) == 30
 
 
-def test_d5_copies_of_the_marker_are_not_orphans(site):
+def test_copies_of_the_marker_are_not_orphans(site):
     declared_endpoints = manifest("v1", "Endpoints", "external", subsets=[{"addresses": [{"ip": "192.0.2.1"}]}])
     site.grant_everything()
     objects = [service("web"), stateful_set("db"), secret("login", {"password": "sesame"})]
@@ -142,7 +142,7 @@ def test_d5_copies_of_the_marker_are_not_orphans(site):
     assert site.get("Endpoints", "external") is None
 
 
-def test_d7_a_dropped_crd_is_held_and_the_plan_names_what_would_go_with_it(site):
+def test_a_dropped_crd_is_held_and_the_plan_names_what_would_go_with_it(site):
     site.grant_everything()
     estate = site.estate("shop", [KEEP, crd(site.group)], scope=WIDE).ready()
     site.create(manifest(f"{site.group}/v1", "Widget", "theirs"))
@@ -164,7 +164,7 @@ def test_a_namespace_that_still_holds_a_declared_object_is_held_even_when_unprot
     assert any(line.startswith("ConfigMap: inside") for line in estate.status["plan"]["changes"][0]["takes"])
 
 
-def test_d8_a_change_of_api_version_alone_keeps_the_object(site):
+def test_a_change_of_api_version_alone_keeps_the_object(site):
     spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 3}
     estate = site.estate("shop", [manifest("autoscaling/v1", "HorizontalPodAutoscaler", "web", spec=spec)]).ready()
     uid = site.uid("HorizontalPodAutoscaler", "web")
@@ -172,7 +172,7 @@ def test_d8_a_change_of_api_version_alone_keeps_the_object(site):
     assert site.uid("HorizontalPodAutoscaler", "web") == uid
 
 
-def test_d9_a_dead_api_service_or_conversion_webhook_is_unswept_and_holds_nothing_back(site, operator):
+def test_a_dead_api_service_or_conversion_webhook_is_unswept_and_holds_nothing_back(site, operator):
     site.grant_everything()
     estate = site.estate("shop", [KEEP, config_map("old")]).settled()
     dead = f"dead.{site.group}"
@@ -200,7 +200,7 @@ def test_d9_a_dead_api_service_or_conversion_webhook_is_unswept_and_holds_nothin
     estate.settled()
 
 
-def test_d10_recreate_is_only_for_an_immutable_field_of_an_unprotected_kind(site):
+def test_recreate_is_only_for_an_immutable_field_of_an_unprotected_kind(site):
     asked = {"estate.dev/recreate": "true"}
     volume = claim("data", storageClassName="slow")
     volume["metadata"]["annotations"] = asked
@@ -230,7 +230,7 @@ def test_d10_recreate_is_only_for_an_immutable_field_of_an_unprotected_kind(site
     assert site.get("Job", "task")["spec"]["template"]["spec"]["containers"][0]["image"] == "task:2"
 
 
-def test_d11_a_delete_that_is_denied_for_a_while_happens_in_the_end(site, tmp_path):
+def test_a_delete_that_is_denied_for_a_while_happens_in_the_end(site, tmp_path):
     estate = site.estate("shop", [KEEP, config_map("old")]).ready()
     with webhook(site, tmp_path, lambda request: "not now" if request["name"] == "old" else None, ["DELETE"]) as server:
         eventually(lambda: in_effect(site, server))
@@ -240,7 +240,7 @@ def test_d11_a_delete_that_is_denied_for_a_while_happens_in_the_end(site, tmp_pa
     assert site.names("ConfigMap") == {"keep"}
 
 
-def test_d11_the_last_of_a_kind_is_pruned_though_it_was_dropped_while_down_and_status_was_wiped(site, operator):
+def test_the_last_of_a_kind_is_pruned_though_it_was_dropped_while_down_and_status_was_wiped(site, operator):
     estate = site.estate("shop", [KEEP, service("web")]).ready()
     with operator.down():
         estate.declare([KEEP])
@@ -249,7 +249,7 @@ def test_d11_the_last_of_a_kind_is_pruned_though_it_was_dropped_while_down_and_s
     assert site.get("Service", "web") is None
 
 
-def test_d12_a_member_that_gained_an_owner_is_held_until_the_reference_goes(site):
+def test_a_member_that_gained_an_owner_is_held_until_the_reference_goes(site):
     estate = site.estate("shop", [KEEP, config_map("taken")]).ready()
     owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "keep", "uid": site.uid("ConfigMap", "keep")}
     site.patch("ConfigMap", "taken", {"metadata": {"ownerReferences": [owner]}})
@@ -283,7 +283,7 @@ def test_a_declared_object_that_a_controller_owns_is_skipped(site):
     assert site.get("ConfigMap", "taken")["data"] == {"key": "value"}
 
 
-def test_d13_a_finalizer_gets_one_delete_and_the_object_is_made_again_once_it_has_gone(site, operator):
+def test_a_finalizer_gets_one_delete_and_the_object_is_made_again_once_it_has_gone(site, operator):
     estate = site.estate("shop", [KEEP, config_map("slow")]).ready()
     site.patch("ConfigMap", "slow", BLOCK)
     estate.reconcile()
@@ -298,7 +298,7 @@ def test_d13_a_finalizer_gets_one_delete_and_the_object_is_made_again_once_it_ha
 
 
 @pytest.mark.parametrize("timeout", ["1h", "1s"])
-def test_d14_a_custom_resource_goes_before_its_controller_or_until_the_timeout(site, timeout):
+def test_a_custom_resource_goes_before_its_controller_or_until_the_timeout(site, timeout):
     site.grant_everything()
     widget = manifest(f"{site.group}/v1", "Widget", "one")
     widget["metadata"] |= BLOCK["metadata"]
@@ -316,7 +316,7 @@ def test_d14_a_custom_resource_goes_before_its_controller_or_until_the_timeout(s
     assert site.get("Deployment", "controller") is site.get("CustomResourceDefinition", f"widgets.{site.group}") is None
 
 
-def test_d17_a_generated_config_map_exists_before_the_one_that_it_replaces_goes(site, history):
+def test_a_generated_config_map_exists_before_the_one_that_it_replaces_goes(site, history):
     def revision(name):
         return [config_map(name), deployment("web", container={"envFrom": [{"configMapRef": {"name": name}}]})]
 
@@ -339,7 +339,7 @@ def test_an_orphan_stays_while_a_contested_field_still_names_it(site):
     assert site.names("ConfigMap") == {"settings-b2"}
 
 
-def test_d18_an_estate_that_another_applied_is_protected(site):
+def test_an_estate_that_another_applied_is_protected(site):
     child = manifest(
         "estate.dev/v1alpha1", "Estate", "child", spec={"source": {"inline": text_of([config_map("grandchild")])}}
     )
@@ -352,7 +352,7 @@ def test_d18_an_estate_that_another_applied_is_protected(site):
 
 
 @pytest.mark.parametrize("validation", ["Preflight", "None"])
-def test_d19_the_old_name_survives_while_the_new_one_fails(site, validation):
+def test_the_old_name_survives_while_the_new_one_fails(site, validation):
     estate = site.estate("shop", [deployment("web")], validation=validation).ready()
     uid = site.uid("Deployment", "web")
     estate.declare([deployment("web-2", replicas=-1)]).refused("ApplyFailed")
@@ -363,7 +363,7 @@ def test_d19_the_old_name_survives_while_the_new_one_fails(site, validation):
 
 
 @pytest.mark.parametrize("verb", ["Delete", "Withdraw"])
-def test_d20_an_approval_is_spent(site, verb):
+def test_an_approval_is_spent(site, verb):
     if verb == "Withdraw":  # then not even the UID differs the second time
         site.estate("other", [config_map("one")]).ready()
     estate = site.estate("shop", [config_map("one")]).ready()

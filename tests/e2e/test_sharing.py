@@ -67,7 +67,7 @@ def oddly_spelled(namespace):
     return [database | {"status": {}}, people, policy, config_map("empty", {})]
 
 
-def test_c2_equal_values_are_quiet_and_no_conflict_however_they_are_spelled(site):
+def test_equal_values_are_quiet_and_no_conflict_however_they_are_spelled(site):
     objects = oddly_spelled(site.namespace)
 
     def versions():
@@ -130,7 +130,7 @@ def test_what_a_vanished_estate_left_can_be_taken_over(site):
     assert site.get("ConfigMap", "one") is None
 
 
-def test_d6_a_shared_namespace_and_config_map_outlive_the_first_and_nothing_is_left_unreported(site):
+def test_a_shared_namespace_and_config_map_outlive_the_first_and_nothing_is_left_unreported(site):
     site.grant_everything()
     other = f"{site.namespace}-shared"
     objects = [manifest("v1", "Namespace", other), *(config_map(f"map-{number}") for number in range(8))]
@@ -189,7 +189,7 @@ def test_a_contributor_does_not_keep_its_target_alive_nor_become_its_owner_unask
     assert site.get("ConfigMap", "theirs")["data"] == {"key": "value"}
 
 
-def test_d18_a_contributor_whose_source_goes_empty_is_held(site):
+def test_a_contributor_whose_source_goes_empty_is_held(site):
     site.create(deployment("web"))
     estate = site.estate("logs", [sidecar()]).ready()
     assert estate.declare([]).held("EmptySource") == {"web"}
@@ -197,7 +197,7 @@ def test_d18_a_contributor_whose_source_goes_empty_is_held(site):
 
 
 @pytest.mark.parametrize(("first", "trouble"), list(itertools.product("ab", [None, "broken file", "rejected object"])))
-def test_d4_one_commit_moves_a_service_and_a_claim(site, git, first, trouble):
+def test_one_commit_moves_a_service_and_a_claim(site, git, first, trouble):
     """The second Estate is kept from seeing the commit by suspending it."""
     repository, moving = git.repository(), [service("web"), claim("data")]
     files = {f"{name}/keep.yaml": text_of([KEEP[name]]) for name in "ab"}
@@ -234,7 +234,7 @@ def test_an_estate_that_would_not_join_claims_nothing(site):
 
 @pytest.mark.parametrize("order", ["a first", "b first", "at once"])
 @pytest.mark.parametrize("change", ["both", "move"])
-def test_c14_only_the_old_and_the_new_replicas_are_ever_seen(site, history, operator, change, order):
+def test_only_the_old_and_the_new_replicas_are_ever_seen(site, history, operator, change, order):
     five, six = deployment("web", replicas=5), deployment("web", replicas=6)
     a = site.estate("a", [KEEP["a"], five], prune={"grace": "0s" if order != "a first" else "1h"}).ready()
     b = site.estate("b", [KEEP["b"], five] if change == "both" else [KEEP["b"]]).ready()

@@ -91,7 +91,7 @@ def test_both_podinfo_folders_reach_ready(site, git, corpus, path, count):
     assert estate.ready().status["summary"]["applied"] == count
 
 
-def test_r3_what_is_no_manifest_is_counted_in_status(site, web):
+def test_what_is_no_manifest_is_counted_in_status(site, web):
     files = {"app.yaml": text_of([config_map("one")]), "README.md": "# Shop", "values.yaml": "replicas: 2"}
     estate = site.estate("shop", source={"http": {"url": web.put("/shop.tar.gz", tar_gz(files))}})
     assert estate.ready().status["summary"]["skippedFiles"] == 2

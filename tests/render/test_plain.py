@@ -50,11 +50,11 @@ SAVED = {
 
 
 @pytest.mark.parametrize("name", SAVED)
-def test_r1_a_file_as_people_save_it_reads_like_a_clean_one(bench, name):
+def test_a_file_as_people_save_it_reads_like_a_clean_one(bench, name):
     assert bench.bodies({name: SAVED[name]}) == OBJECTS
 
 
-def test_r2_lists_are_opened_and_a_custom_kind_is_not(bench):
+def test_lists_are_opened_and_a_custom_kind_is_not(bench):
     text = """\
 apiVersion: v1
 kind: List
@@ -79,7 +79,7 @@ items:
     ]
 
 
-def test_r3_what_is_plainly_no_manifest_is_passed_over_and_named(bench):
+def test_what_is_plainly_no_manifest_is_passed_over_and_named(bench):
     others = {
         ".github/workflows/ci.yaml": "on: [push\n",
         ".sops.yaml": "creation_rules: []",
@@ -119,7 +119,7 @@ def test_r3_what_is_plainly_no_manifest_is_passed_over_and_named(bench):
         (HEAD + "  labels: {version: 1.0}", 1, "metadata.labels[version] must be a string"),
     ],
 )
-def test_r3_a_near_miss_is_an_error_with_its_line(bench, text, line, words):
+def test_a_near_miss_is_an_error_with_its_line(bench, text, line, words):
     message = bench.refusal({"good.yaml": HEAD, "apps/bad.yaml": text})
     assert message.startswith(f"apps/bad.yaml:{line}: ")
     assert words in message

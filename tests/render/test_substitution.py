@@ -2,13 +2,13 @@ import pytest
 
 
 @pytest.mark.parametrize("value", ["no", "004", "1e3", "null", "", 'a: "b"\n- c', r"\1 ${OTHER}"])
-def test_r5_a_substituted_value_stays_the_exact_string(bench, value):
+def test_a_substituted_value_stays_the_exact_string(bench, value):
     text = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  bare: ${V}\n  inside: x-${V}-y"
     (body,) = bench.bodies({"a.yaml": text}, substitute={"V": value, "OTHER": "no second round"})
     assert body["data"] == {"bare": value, "inside": f"x-{value}-y"}
 
 
-def test_r5_a_script_keeps_its_own_variables(bench, config_map):
+def test_a_script_keeps_its_own_variables(bench, config_map):
     script = 'echo ${X} $V $$ $${X} ${X:-d} ${V%.*} ${#V} "${@}" ${'
     (body,) = bench.bodies({"a.yaml": config_map("a", **{"${V}": script})}, substitute={"V": "1"})
     assert body["data"] == {"${V}": script}

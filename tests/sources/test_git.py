@@ -21,7 +21,7 @@ def at(repository, **ref):
 
 
 @pytest.mark.usefixtures("either_protocol")
-def test_r6_a_branch_and_an_annotated_tag_of_one_name_are_told_apart(client, repository):
+def test_a_branch_and_an_annotated_tag_of_one_name_are_told_apart(client, repository):
     tagged = repository.commit({"app.yaml": "tag"})
     repository.tag("release", annotated=True)
     head = repository.commit({"app.yaml": "main"})
@@ -34,7 +34,7 @@ def test_r6_a_branch_and_an_annotated_tag_of_one_name_are_told_apart(client, rep
     assert client.files(**at(repository, branch="release")) == {"app.yaml": "branch"}
 
 
-def test_r6_a_moved_tag_and_a_force_push_are_followed(client, repository):
+def test_a_moved_tag_and_a_force_push_are_followed(client, repository):
     repository.commit(APP)
     repository.tag("v1", annotated=True)
     assert client.files(**at(repository, tag="v1")) == client.files(**at(repository)) == APP

@@ -18,11 +18,11 @@ def source(sshd, repository):
 
 
 @pytest.mark.parametrize("save", [lambda text: text.replace("\n", "\r\n"), str.rstrip], ids=["CRLF", "no last newline"])
-def test_r7_keys_work_as_people_save_them_on_a_custom_port(client, sshd, source, save):
+def test_keys_work_as_people_save_them_on_a_custom_port(client, sshd, source, save):
     assert client.files(git=source, secret={key: save(text) for key, text in sshd.secret.items()}) == APP
 
 
-def test_r7_a_changed_host_key_fails_closed_until_the_secret_is_fixed(client, sshd, source):
+def test_a_changed_host_key_fails_closed_until_the_secret_is_fixed(client, sshd, source):
     old = sshd.secret
     assert client.files(git=source, secret=old) == APP
     sshd.change_host_key()
@@ -30,7 +30,7 @@ def test_r7_a_changed_host_key_fails_closed_until_the_secret_is_fixed(client, ss
     assert client.files(git=source, secret=sshd.secret) == APP
 
 
-def test_r6_refs_are_named_and_peeled_over_ssh_too(client, sshd, source, repository):
+def test_refs_are_named_and_peeled_over_ssh_too(client, sshd, source, repository):
     commit = repository.git("rev-parse", "main")
     repository.tag("v1.0.0", annotated=True)
     assert client.fetch(git=source, secret=sshd.secret).revision == f"main@sha1:{commit}"
