@@ -10,6 +10,7 @@ import pytest
 
 from tests.harness.kube import KubeError
 from tests.harness.manifests import config_map
+from tests.harness.site import roles
 from tests.harness.waiting import eventually
 
 OBJECTS, KEYS, ESTATES = [f"object-{number}" for number in range(5)], ["k0", "k1", "k2"], ["a", "b", "c"]
@@ -177,11 +178,6 @@ class Model:
             assert held(body, f"estate:{self.site.namespace}/{estate}") == {
                 key for key in data if f".data.{key}" not in contested
             }
-
-
-def roles(body):
-    labels = body["metadata"].get("labels", {})
-    return {key.partition("/")[2]: role for key, role in labels.items() if ".member.estate.dev/" in key}
 
 
 def held(body, manager):

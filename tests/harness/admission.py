@@ -1,10 +1,12 @@
-"""A real admission webhook on loopback, for one namespace."""
+"""A real admission webhook on loopback, and a real admission policy, each for one namespace."""
 
 import base64
 import json
 from contextlib import contextmanager
 
+from tests.harness.kube import KubeError
 from tests.harness.manifests import manifest
+from tests.harness.waiting import eventually
 from tests.harness.web_server import Certificate, WebServer
 
 
@@ -50,3 +52,45 @@ def in_effect(site, server):
     site.apply(manifest("v1", "ConfigMap", "probe"))
     site.delete("ConfigMap", "probe")
     return bool(server.requests)
+
+
+@contextmanager
+def policy(site, kind, name, operation, allowed="false", message="refused by a policy"):
+    """Answers 422 to an UPDATE or DELETE of one core object, unless the CEL expression `allowed` is true.
+
+    It is in effect on entry. That is found out by a dry run that deletes the object, or strips its data and labels.
+    """
+    path, api = site.kube.path(kind, name, site.namespace), "admissionregistration.k8s.io/v1"
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": [operation], "resources": [f"{kind.lower()}s"]}
+    spec = {
+        "matchConstraints": {
+            "resourceRules": [rule | {"resourceNames": [name]}],
+            "namespaceSelector": {
+                "matchLabels": {"kubernetes.io/metadata.name": name if kind == "Namespace" else site.namespace}
+            },
+        },
+        "validations": [{"expression": allowed, "message": message}],
+    }
+
+    def refuses():
+        try:
+            if operation == "DELETE":
+                site.kube.request("DELETE", path, {"dryRun": ["All"]})
+            else:
+                body = {"data": None, "metadata": {"labels": None}}
+                site.kube.request(
+                    "PATCH", path, body, query={"dryRun": "All"}, content_type="application/merge-patch+json"
+                )
+        except KubeError as error:
+            return error.code == 422 and message in error.message
+        return False
+
+    bound = {"policyName": site.namespace, "validationActions": ["Deny"]}
+    site.kube.apply(manifest(api, "ValidatingAdmissionPolicy", site.namespace, spec=spec))
+    site.kube.apply(manifest(api, "ValidatingAdmissionPolicyBinding", site.namespace, spec=bound))
+    try:
+        eventually(refuses)
+        yield
+    finally:
+        site.kube.delete("ValidatingAdmissionPolicyBinding", site.namespace)
+        site.kube.delete("ValidatingAdmissionPolicy", site.namespace)

@@ -10,6 +10,8 @@ import gzip
 import os
 import shutil
 import subprocess
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.harness.web_server import Symlink, WebServer, as_bytes
@@ -23,13 +25,16 @@ _ENVIRONMENT = {
 
 
 class Repository:
-    """Its default branch is main."""
+    """Its default branch is main. Set `down` to answer 503."""
 
     def __init__(self, server, name, object_format):
         self._server = server
         self._prefix = f"/{name}.git"
         self.url = server.url + self._prefix
         self.folder = server.root / f"{name}.git"
+        self.down = False
+        self.answering = threading.Event()
+        self.answering.set()
         self.folder.mkdir(parents=True)
         self.git("init", "--quiet", "--template=", "--initial-branch=main", f"--object-format={object_format}")
 
@@ -70,6 +75,15 @@ class Repository:
         """Makes or moves it."""
         self.git("tag", "--force", *(["--message=Release"] if annotated else []), name, commit)
 
+    @contextmanager
+    def stalled(self):
+        """Requests are answered only when it ends."""
+        self.answering.clear()
+        try:
+            yield
+        finally:
+            self.answering.set()
+
     @property
     def asks(self):
         """How often the refs were listed."""
@@ -101,13 +115,18 @@ class GitServer(WebServer):
         self.root = root
         self.old_protocol = False
         self.down = False
+        self._repositories = {}
 
     def repository(self, name="repository", object_format="sha1"):
-        return Repository(self, name, object_format)
+        made = self._repositories[name] = Repository(self, name, object_format)
+        return made
 
     def otherwise(self, handler):
         request = handler.seen
-        if self.down:
+        repository = self._repositories.get(request.path[1:].partition(".git/")[0])
+        if repository:
+            repository.answering.wait()
+        if self.down or (repository and repository.down):
             return handler.reply(503)
         if request.headers.get("Content-Encoding") == "gzip":
             request.body = gzip.decompress(request.body)

@@ -75,6 +75,18 @@ def crd(group, kind="Widget", versions=("v1",), **spec):
     return manifest("apiextensions.k8s.io/v1", "CustomResourceDefinition", f"{plural}.{group}", spec=spec)
 
 
+def priority_class(name, **more):
+    return manifest("scheduling.k8s.io/v1", "PriorityClass", name, value=1, **more)
+
+
+def rule(group, resource, *verbs):
+    return {"apiGroups": [group], "resources": [resource], "verbs": list(verbs)}
+
+
+def role(name, *rules, kind="Role"):
+    return manifest("rbac.authorization.k8s.io/v1", kind, name, rules=list(rules))
+
+
 def binding(name, role, account_namespace, account="estate", kind="RoleBinding", role_kind="ClusterRole", **more):
     return manifest(
         "rbac.authorization.k8s.io/v1",

@@ -30,6 +30,7 @@ _FORWARDED = ("Accept", "Authorization", "Content-Type", "Impersonate-User", "Us
 _PASSED_BACK = ("Content-Type", "Retry-After")
 _REASONS = {
     401: "Unauthorized",
+    403: "Forbidden",
     410: "Expired",
     429: "TooManyRequests",
     500: "InternalError",

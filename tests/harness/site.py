@@ -5,13 +5,19 @@ import secrets
 from contextlib import suppress
 
 from tests.harness.kube import KubeError
-from tests.harness.manifests import binding, manifest
+from tests.harness.manifests import binding, deployment, manifest, role
 from tests.harness.waiting import eventually
 
 
 def text_of(objects):
     """One object to a line, after a separator: the nth is at line 2n."""
     return "".join(f"---\n{json.dumps(each)}\n" for each in objects)
+
+
+def roles(body):
+    """The Estates whose label the object carries, by name, with their roles."""
+    labels = body["metadata"].get("labels", {})
+    return {key.partition("/")[2]: part for key, part in labels.items() if ".member.estate.dev/" in key}
 
 
 def discard(kube, estate):
@@ -46,6 +52,15 @@ class Site:
         self.remove_later("ClusterRoleBinding", self.namespace)
         eventually(lambda: self.may("escalate", "clusterroles", "rbac.authorization.k8s.io"))
 
+    def grant(self, *rules):
+        """Cluster-wide."""
+        name = f"{self.namespace}-{secrets.token_hex(2)}"
+        self.kube.apply(role(name, *rules, kind="ClusterRole"))
+        self.kube.apply(binding(name, name, self.namespace, kind="ClusterRoleBinding"))
+        self.remove_later("ClusterRoleBinding", name)
+        [verb, *_], [resource], [group] = (rules[0][key] for key in ("verbs", "resources", "apiGroups"))
+        eventually(lambda: self.may(verb, resource, group))
+
     def remove_later(self, kind, name):
         """For a cluster-scoped object that would disturb other tests."""
         self._cluster_wide.append((kind, name))
@@ -71,6 +86,11 @@ class Site:
     def uid(self, kind, name):
         return (self.get(kind, name) or {"metadata": {}})["metadata"].get("uid")
 
+    def is_going(self, kind, name):
+        """Whether it is being deleted, or has gone."""
+        body = self.get(kind, name)
+        return body is None or "deletionTimestamp" in body["metadata"]
+
     def version(self, kind, name):
         return self.get(kind, name)["metadata"]["resourceVersion"]
 
@@ -88,9 +108,13 @@ class Site:
         return {entry["manager"] for entry in self.get(kind, name)["metadata"].get("managedFields", ())}
 
     def members_of(self, kind, name):
-        """The Estates whose label the object carries, by name, with their roles."""
-        labels = self.get(kind, name)["metadata"].get("labels", {})
-        return {key.partition("/")[2]: role for key, role in labels.items() if ".member.estate.dev/" in key}
+        return roles(self.get(kind, name))
+
+    def outlast_timeouts(self):
+        """Returns once the operator has seen a `timeout` of 2s pass, and so any of 1s that had begun before."""
+        witness = self.estate("witness", [deployment("witness")], timeout="2s", policy={"shared": "Refuse"})
+        witness.until("Healthy", "Failed")
+        witness.delete()
 
     def close(self):
         with suppress(KubeError):
@@ -160,6 +184,27 @@ class Estate:
     def held(self, reason):
         """Waits until something is held for this reason, and returns the names of those listed."""
         return {each["object"]["name"] for each in self.until("Pruned", reason)["held"] if each["reason"] == reason}
+
+    def holds(self, **reasons):
+        """Waits until the objects named are held, as in `holds(Claimed=["web"])`. Returns the messages by name."""
+        __tracebackhide__ = True
+        wanted = {name: reason for reason, names in reasons.items() for name in names}
+
+        def reached():
+            body = self.get()
+            assert body, "the Estate has gone"
+            status = body.get("status", {})
+            judged = [each["observedGeneration"] for each in status.get("conditions", ()) if each["type"] == "Pruned"]
+            assert judged == [body["metadata"]["generation"]], json.dumps(status)[:3000]
+            held = {each["object"]["name"]: each for each in status.get("held", ())}
+            assert {name: held[name]["reason"] for name in wanted if name in held} == wanted, json.dumps(status)[:3000]
+            return {name: each["message"] for name, each in held.items()}
+
+        return eventually(reached)
+
+    def planned(self):
+        """The names of the objects that await approval."""
+        return {each["object"]["name"] for each in self.status.get("plan", {}).get("changes", ())}
 
     def annotate(self, key, value):
         self.site.patch("Estate", self.name, {"metadata": {"annotations": {key: value}}})

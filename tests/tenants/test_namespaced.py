@@ -1,14 +1,10 @@
 """`--namespace`, with no rights but those of deploy/namespaced and a RoleBinding in the namespace served."""
 
-import os
-
 import pytest
-import yaml
 
-from estate import bundle
 from tests.harness.drill import all_drills
-from tests.harness.manifests import binding, config_map, deployment, manifest
-from tests.harness.replica import Replica
+from tests.harness.manifests import config_map, deployment
+from tests.harness.namespaced import namespaced
 from tests.harness.site import Site
 from tests.harness.waiting import eventually
 
@@ -21,22 +17,8 @@ def home(kube):
 
 
 @pytest.fixture(scope="module")
-def operator(control_plane, kube, home, tmp_path_factory):
-    """The narrowed roles go under other names, since the wide install is there too."""
-    folder, name = tmp_path_factory.mktemp("overlay"), home.namespace
-    deploy = os.path.relpath(bundle.deploy(), folder)
-    (folder / "kustomization.yaml").write_text(f"resources: [{deploy}]\ncomponents: [{deploy}/namespaced]\n")
-    built = yaml.safe_load_all(control_plane.kubectl("kustomize", folder))
-    roles = {each["metadata"]["name"]: each for each in built if each["kind"] == "ClusterRole"}
-    for role in ("estate-operator", "estate-operator-namespace"):
-        kube.apply({**roles[role], "metadata": {"name": f"{name}-{role}"}})
-    account = ("estate-system", name)
-    kube.apply(manifest("v1", "ServiceAccount", name, namespace="estate-system"))
-    kube.apply(binding(f"{name}-operator", f"{name}-estate-operator", *account, kind="ClusterRoleBinding"))
-    kube.apply(binding(name, "estate-operator-lease", *account, role_kind="Role", namespace="estate-system"))
-    home.apply(binding("estate-operator", f"{name}-estate-operator-namespace", *account))
-    flags = ("--namespace", name, "--leader-elect", "--lease-duration", "6")
-    with Replica(control_plane, *flags, account=account) as replica:
+def operator(control_plane, home):
+    with namespaced(control_plane, [home], "--leader-elect", "--lease-duration", "6") as replica:
         yield replica.start()
 
 
