@@ -1,0 +1,327 @@
+"""An orphan leaves only when our source, and every Estate that could take it, has said that it does not declare it."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from tests.harness.admission import policy
+from tests.harness.folders import Folder
+from tests.harness.manifests import claim, config_map
+from tests.harness.site import text_of
+from tests.harness.waiting import eventually
+from tests.harness.web_server import WebServer, tar_gz
+
+KEEP, MOVING = config_map("keep"), config_map("moving")
+CLOSED = [{"name": "absent"}]  # as dependsOn: the Estate renders, and applies nothing
+
+
+@contextmanager
+def suspended(estate, folder, objects):
+    estate.declare(suspend=True).refused("Suspended")
+    folder.commit(*objects)
+    yield
+    estate.declare(suspend=False)
+
+
+@contextmanager
+def without_account(estate, folder, objects):
+    estate.declare(serviceAccountName="absent").refused("ServiceAccountMissing")
+    folder.commit(*objects)
+    yield
+    estate.declare(serviceAccountName="estate")
+
+
+@contextmanager
+def broken_file(estate, folder, objects):
+    folder.commit(*objects, broken=True)
+    yield
+    folder.commit(*objects)
+    estate.reconcile()
+
+
+@contextmanager
+def source_down(estate, folder, objects):
+    folder.repository.down = True
+    folder.commit(*objects)
+    yield
+    folder.repository.down = False
+
+
+@contextmanager
+def source_slow(estate, folder, objects):
+    with folder.repository.stalled():
+        folder.commit(*objects)
+        yield
+
+
+@pytest.fixture
+def theirs(git):
+    return Folder(git, "taker")
+
+
+@pytest.fixture
+def taker(site, theirs):
+    return theirs.estate(site).ready()
+
+
+@pytest.mark.parametrize("trouble", [suspended, without_account])
+def test_an_estate_that_cannot_apply_still_claims_what_it_declares(site, theirs, taker, trouble):
+    giver = site.estate("giver", [KEEP, MOVING, config_map("dropped")], timeout="1s").ready()
+    uid = site.uid("ConfigMap", "moving")
+    with trouble(taker, theirs, [MOVING]):
+        assert f"{site.namespace}/taker" in giver.declare([KEEP]).holds(Claimed=["moving"])["moving"]
+        eventually(lambda: site.get("ConfigMap", "dropped") is None)
+        site.outlast_timeouts()
+        giver.reconcile().holds(Claimed=["moving"])
+        assert giver.planned() == set()
+    taker.ready(), giver.settled()
+    assert (site.uid("ConfigMap", "moving"), site.members_of("ConfigMap", "moving")) == (uid, {"taker": "owner"})
+
+
+@pytest.mark.parametrize("trouble", [broken_file, source_down, source_slow])
+def test_orphans_wait_past_the_timeout_for_an_estate_that_cannot_answer(site, theirs, taker, trouble):
+    giver = site.estate("giver", [KEEP, MOVING, config_map("dropped")], timeout="1s").ready()
+    uid = site.uid("ConfigMap", "moving")
+    with trouble(taker, theirs, [MOVING]):
+        assert f"{site.namespace}/taker" in giver.declare([KEEP]).holds(Unconfirmed=["moving", "dropped"])["moving"]
+        site.outlast_timeouts()
+        giver.reconcile().holds(Unconfirmed=["moving", "dropped"])
+    taker.ready(), giver.settled()
+    assert (site.uid("ConfigMap", "moving"), site.members_of("ConfigMap", "moving")) == (uid, {"taker": "owner"})
+    assert site.get("ConfigMap", "dropped") is None
+
+
+@pytest.mark.parametrize("trouble", [broken_file, source_down, source_slow])
+def test_orphans_wait_past_the_timeout_for_our_own_source(site, git, trouble):
+    ours = Folder(git, "shop", config_map("reverted"), config_map("dropped"))
+    estate = ours.estate(site, prune={"grace": "1h"}, timeout="1s").ready()
+    uid = site.uid("ConfigMap", "reverted")
+    ours.commit()
+    estate.reconcile().holds(Grace=["reverted", "dropped"])
+    with trouble(estate, ours, [config_map("reverted")]):
+        # A broken file is an answer too: a newer revision, which is refused.
+        reasons = {"Unconfirmed", "ApplyIncomplete"} if trouble is broken_file else {"Unconfirmed"}
+        estate.declare(prune={"grace": "0s"})
+        eventually(lambda: estate.condition("Pruned")["reason"] in reasons)
+        site.outlast_timeouts()
+        assert site.names("ConfigMap") == {"keep-shop", "reverted", "dropped"}
+    estate.settled()
+    assert (site.uid("ConfigMap", "reverted"), site.get("ConfigMap", "dropped")) == (uid, None)
+
+
+@pytest.mark.parametrize("reverted", [True, False])
+def test_a_refused_delete_asks_the_source_again_before_it_is_retried(site, git, reverted):
+    ours = Folder(git, "shop", MOVING)
+    estate = ours.estate(site).ready()
+    uid = site.uid("ConfigMap", "moving")
+    with policy(site, "ConfigMap", "moving", "DELETE"):
+        ours.commit()
+        estate.reconcile().until("Pruned", "PruneFailed")
+        if reverted:
+            ours.commit(MOVING)
+    estate.settled()
+    assert site.uid("ConfigMap", "moving") == (uid if reverted else None)
+
+
+def test_a_refused_delete_asks_the_other_estates_again_before_it_is_retried(site, theirs, taker):
+    giver = site.estate("giver", [KEEP, MOVING]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    with policy(site, "ConfigMap", "moving", "DELETE"):
+        giver.declare([KEEP]).until("Pruned", "PruneFailed")
+        theirs.commit(MOVING)
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+@pytest.mark.parametrize("trouble", ["suspended", "source down"])
+def test_a_deleted_estate_waits_for_its_successor(site, git, trouble):
+    folder = Folder(git, "shop", MOVING, config_map("dropped"))
+    first = folder.estate(site, "first", timeout="1h").ready()
+    uids = {name: site.uid("ConfigMap", name) for name in ("keep-shop", "moving")}
+    folder.commit(MOVING)
+    folder.repository.down = trouble == "source down"
+    second = folder.estate(site, "second", suspend=trouble == "suspended")
+    second.refused("Suspended" if trouble == "suspended" else "SourceUnavailable")
+    first.delete(wait=False)
+    messages = first.holds(**{"Claimed" if trouble == "suspended" else "Unconfirmed": uids})
+    assert f"{site.namespace}/second" in messages["moving"]
+    folder.repository.down = False
+    second.declare(suspend=False).ready()
+    eventually(lambda: first.get() is None)
+    assert {name: site.uid("ConfigMap", name) for name in site.names("ConfigMap")} == uids
+    assert site.members_of("ConfigMap", "moving") == {"second": "owner"}
+
+
+def test_at_its_timeout_a_deleted_estate_releases_what_is_unconfirmed_and_warns(site, theirs, taker):
+    estate = site.estate("shop", [MOVING], timeout="3s").ready()
+    with source_down(taker, theirs, []):
+        estate.delete()
+    assert site.names("ConfigMap") == {"keep-taker", "moving"}
+    assert site.members_of("ConfigMap", "moving") == {}
+    assert "moving" in eventually(lambda: estate.events("Unconfirmed"))[0]
+    events = site.kube.list("Event.", site.namespace)
+    assert {each["type"] for each in events if each["reason"] == "Unconfirmed"} == {"Warning"}
+
+    taker.reconcile().ready()
+    site.estate("other", [config_map("confirmed")]).ready().delete()
+    assert site.get("ConfigMap", "confirmed") is None
+
+
+def test_an_estate_that_releases_does_not_wait_for_its_timeout(site, theirs, taker):
+    estate = site.estate("shop", [MOVING], timeout="1h", deletionPolicy="Release").ready()
+    with source_down(taker, theirs, []):
+        estate.delete()
+    assert site.members_of("ConfigMap", "moving") == {}
+
+
+def test_an_unconfirmed_delete_can_be_approved(site, theirs, taker):
+    giver = site.estate("giver", [KEEP, MOVING]).ready()
+    with source_down(taker, theirs, []):
+        assert "approve" in giver.declare([KEEP]).holds(Unconfirmed=["moving"])["moving"].lower()
+        assert giver.planned() == {"moving"}
+        giver.approve()
+        giver.settled()
+        assert site.get("ConfigMap", "moving") is None
+
+
+def approved_within_grace(site):
+    estate = site.estate("giver", [KEEP, claim("data")], prune={"grace": "1h"}).ready()
+    estate.declare([KEEP]).holds(Protected=["data"])
+    estate.approve()
+    estate.holds(Grace=["data"])
+    return estate
+
+
+def test_the_approval_of_a_protected_delete_does_not_waive_the_evidence(site, theirs, taker):
+    giver = approved_within_grace(site)
+    with source_down(taker, theirs, []):
+        giver.declare(prune={"grace": "0s"}).holds(Unconfirmed=["data"])
+        giver.reconcile().holds(Unconfirmed=["data"])
+        giver.approve()
+        giver.settled()
+        assert site.get("PersistentVolumeClaim", "data") is None
+
+
+def test_no_approval_waives_a_claim(site, theirs, taker):
+    giver = approved_within_grace(site)
+    uid = site.uid("PersistentVolumeClaim", "data")
+    with suspended(taker, theirs, [claim("data")]):
+        giver.declare(prune={"grace": "0s"}).holds(Claimed=["data"])
+        assert giver.planned() == set()
+    taker.ready(), giver.settled()
+    assert site.uid("PersistentVolumeClaim", "data") == uid
+
+
+@pytest.mark.parametrize("patch", [{"conflicts": {"force": ["kubectl*"]}}, {"interval": "5m"}], ids=lambda p: min(p))
+def test_an_approved_delete_stays_approved_when_the_spec_is_patched(site, patch):
+    estate = approved_within_grace(site)
+    estate.declare(**patch).reconcile().holds(Grace=["data"])
+    assert estate.planned() == set()
+    estate.declare(prune={"grace": "0s"}).settled()
+    assert site.get("PersistentVolumeClaim", "data") is None
+
+
+def test_an_approval_lapses_when_the_object_is_declared_again(site):
+    estate = approved_within_grace(site)
+    estate.declare([KEEP, claim("data")]).settled()
+    estate.declare([KEEP], prune={"grace": "0s"}).reconcile().holds(Protected=["data"])
+    assert "deletionTimestamp" not in site.get("PersistentVolumeClaim", "data")["metadata"]
+
+
+def test_a_pinned_commit_need_not_be_asked_again(site, git, theirs):
+    ours = Folder(git, "giver", MOVING, config_map("later"))
+    first, second, third = ours.head, ours.commit(config_map("later")), ours.commit()
+
+    def pinned(folder, commit):
+        return {"git": {"url": folder.repository.url, "ref": {"commit": commit}}}
+
+    taker = theirs.estate(site, source=pinned(theirs, theirs.head)).ready()
+    giver = ours.estate(site, source=pinned(ours, first), prune={"grace": "1h"}).ready()
+    giver.declare(source=pinned(ours, second)).holds(Grace=["moving"])
+    git.down = True
+    giver.declare(prune={"grace": "0s"}).settled()
+    assert site.get("ConfigMap", "moving") is None
+
+    git.down = False
+    taker.declare(source=theirs.source).ready()
+    theirs.repository.down = True
+    giver.declare(source=pinned(ours, third)).holds(Unconfirmed=["later"])
+
+
+@pytest.mark.parametrize("version", ["1.2.0", "1.x"])
+def test_an_exact_chart_version_need_not_be_asked_again_but_a_range_must(site, version):
+    files = {"Chart.yaml": "{apiVersion: v2, name: web, version: 1.2.0}", "templates/a.yaml": json.dumps(KEEP)}
+    with WebServer() as web:
+        url = web.put("/web.tgz", tar_gz({f"web/{name}": text for name, text in files.items()}))
+        web.put("/index.yaml", json.dumps({"entries": {"web": [{"version": "1.2.0", "urls": [url]}]}}))
+        helm = {"repository": web.url, "chart": "web", "version": version}
+        site.estate("chart", source={"helm": helm}, interval="1h").ready()
+        giver = site.estate("giver", [config_map("stays"), MOVING]).ready()
+        for path in list(web.routes):
+            web.route(path, lambda handler: handler.reply(503))
+        giver.declare([config_map("stays")])
+        if version == "1.x":
+            giver.holds(Unconfirmed=["moving"])
+        else:
+            giver.settled()
+        assert bool(site.get("ConfigMap", "moving")) == (version == "1.x")
+
+
+def test_thirty_estates_of_one_repository_share_their_asks(site, git):
+    repository, names = git.repository(), [f"app-{number}" for number in range(30)]
+    repository.commit({f"{name}/all.yaml": text_of([config_map(name)]) for name in names})
+    source = {"git": {"url": repository.url}}
+    for estate in [site.estate(name, source=source | {"path": name}, interval="1h") for name in names]:
+        estate.ready()
+    giver = site.estate("giver", [KEEP, MOVING]).ready()
+    before = repository.asks
+    giver.declare([KEEP]).settled()
+    assert site.get("ConfigMap", "moving") is None
+    assert 1 <= repository.asks - before <= 5
+
+
+def test_a_suspended_estate_fetches_only_when_it_is_asked_and_then_writes_nothing(site, git):
+    folder = Folder(git, "paused", config_map("edited"), config_map("drifted"), config_map("dropped"))
+    paused = folder.estate(site, interval="1s", policy={"shared": "Refuse"}).ready()
+    giver = site.estate("giver", [KEEP, config_map("first"), config_map("second")]).ready()
+    paused.declare(suspend=True).refused("Suspended")
+    site.delete("ConfigMap", "drifted")
+    site.outlast_timeouts()  # a fetch that was under way has ended
+    folder.commit(config_map("edited", {"key": "new"}), config_map("drifted"), config_map("added"))
+    requests = len(git.requests)
+    versions = {name: site.version("ConfigMap", name) for name in site.names("ConfigMap") - {"first", "second"}}
+
+    giver.declare([KEEP, config_map("second")]).settled()  # an Estate that would not join is not asked
+    paused.declare(policy={"shared": "Join"}).refused("Suspended")
+    site.outlast_timeouts()
+    assert len(git.requests) == requests
+
+    fetches = folder.repository.fetches
+    giver.declare([KEEP]).settled()
+    assert folder.repository.fetches == fetches + 1
+    paused.refused("Suspended")
+    assert {name: site.version("ConfigMap", name) for name in site.names("ConfigMap")} == versions
+
+
+@pytest.mark.parametrize("state", ["DependencyNotReady", "Suspended"])
+def test_the_plan_command_shows_what_another_estate_claims(site, control_plane, tmp_path, state):
+    site.estate("giver", [KEEP, MOVING, config_map("dropped")]).ready()
+    taker = site.estate("taker", [config_map("keep-taker"), MOVING], dependsOn=CLOSED)
+    taker.refused("DependencyNotReady")
+    taker.declare(suspend=state == "Suspended").refused(state)
+    (tmp_path / "all.yaml").write_text(text_of([KEEP]))
+    command = [Path(sys.executable).with_name("estate"), "-n", site.namespace, "plan", "giver", "--path", tmp_path]
+    environment = os.environ | {"KUBECONFIG": str(control_plane.kubeconfig)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    _, *parts = re.split(r"^- delete ConfigMap \S+/(\S+)", done.stdout.partition("2 to delete")[0], flags=re.M)
+    blocks = {name: " ".join(text.split()) for name, text in zip(parts[::2], parts[1::2], strict=True)}
+    assert blocks.keys() == {"moving", "dropped"}, done.stdout + done.stderr
+    assert "held, Claimed:" in blocks["moving"]
+    assert f"{site.namespace}/taker" in blocks["moving"]
+    assert "held," not in blocks["dropped"]

@@ -1,0 +1,200 @@
+"""Estates that different processes serve give each other the same answers as those of one process."""
+
+import secrets
+from contextlib import ExitStack, contextmanager
+from types import SimpleNamespace
+
+import pytest
+
+from tests.harness.folders import Folder
+from tests.harness.manifests import config_map, priority_class
+from tests.harness.namespaced import PRIORITY_CLASS_SCOPE as SCOPE
+from tests.harness.namespaced import WRITE_PRIORITY_CLASSES, namespaced, with_priority_classes
+from tests.harness.site import Site, discard, roles
+from tests.harness.waiting import eventually
+
+KEEP = config_map("keep")
+KIND = "PriorityClass"
+
+
+@pytest.fixture(scope="module")
+def cluster(control_plane, kube):
+    """Each process serves a team that may write PriorityClasses, and a stranger that may not."""
+    sites = {name: Site(kube) for name in ("ours", "beside_ours", "theirs", "beside_theirs", "unserved")}
+    with ExitStack() as stack:
+        for site in sites.values():
+            stack.callback(site.close)
+        processes = {}
+        for name in ("ours", "theirs"):
+            sites[name].grant(WRITE_PRIORITY_CLASSES)
+            served = [sites[name], sites[f"beside_{name}"]]
+            replica = namespaced(control_plane, served, cluster_rules=with_priority_classes)
+            processes[name] = stack.enter_context(replica).launch()
+        yield SimpleNamespace(**sites, sites=sites, processes=processes)
+
+
+@pytest.fixture(autouse=True)
+def clean(cluster, kube):
+    for process in cluster.processes.values():
+        process.start()
+    yield
+    for process in cluster.processes.values():
+        print(process.log()[-3000:])  # pytest shows it for a test that failed
+    for site in cluster.sites.values():
+        for estate in kube.list("Estate", site.namespace):
+            discard(kube, estate)
+        for name in site.names("ConfigMap"):
+            site.delete("ConfigMap", name)
+
+
+@pytest.fixture
+def classes(kube):
+    """The names of two PriorityClasses that no other test knows."""
+    names = [f"{word}-{secrets.token_hex(4)}" for word in ("moving", "dropped")]
+    yield names
+    for name in names:
+        kube.delete(KIND, name)
+
+
+@contextmanager
+def down(process):
+    process.crash()
+    yield
+    process.start()
+
+
+def giver_of(site, names, **spec):
+    return site.estate("giver", [KEEP, *map(priority_class, names)], scope=SCOPE, **spec).ready()
+
+
+def assert_moved(site, classes, uid):
+    moving, dropped = classes
+    assert (site.uid(KIND, moving), site.get(KIND, dropped)) == (uid, None)
+    assert roles(site.get(KIND, moving)) == {"taker": "owner"}
+
+
+@pytest.mark.parametrize("first", ["giver", "taker"])
+def test_an_object_moves_whichever_estate_hears_of_it_first(cluster, git, classes, first):
+    folder = Folder(git, "taker")
+    taker, giver = folder.estate(cluster.theirs, scope=SCOPE).ready(), giver_of(cluster.ours, classes)
+    uid = cluster.ours.uid(KIND, classes[0])
+    folder.commit(priority_class(classes[0]))
+    if first == "taker":
+        taker.reconcile()
+    giver.declare([KEEP]).settled()
+    assert_moved(cluster.ours, classes, uid)
+
+
+@pytest.mark.parametrize("state", ["Suspended", "DependencyNotReady"])
+def test_an_estate_of_another_process_claims_what_it_has_not_joined(cluster, git, classes, state):
+    folder, (moving, dropped) = Folder(git, "taker"), classes
+    taker, giver = folder.estate(cluster.theirs, scope=SCOPE).ready(), giver_of(cluster.ours, classes)
+    uid = cluster.ours.uid(KIND, moving)
+    taker.declare(suspend=state == "Suspended", dependsOn=[{"name": "absent"}]).refused(state)
+    folder.commit(priority_class(moving))
+    assert f"{cluster.theirs.namespace}/taker" in giver.declare([KEEP]).holds(Claimed=[moving])[moving]
+    eventually(lambda: cluster.ours.get(KIND, dropped) is None)
+    taker.declare(suspend=False, dependsOn=[]).ready(), giver.settled()
+    assert_moved(cluster.ours, classes, uid)
+
+
+def test_orphans_wait_past_the_timeout_while_the_other_process_is_down(cluster, git, classes):
+    folder = Folder(git, "taker")
+    folder.estate(cluster.theirs, scope=SCOPE).ready()
+    giver = giver_of(cluster.ours, classes, timeout="1s")
+    uid = cluster.ours.uid(KIND, classes[0])
+    with down(cluster.processes["theirs"]):
+        folder.commit(priority_class(classes[0]))
+        assert f"{cluster.theirs.namespace}/taker" in giver.declare([KEEP]).holds(Unconfirmed=classes)[classes[0]]
+        cluster.ours.outlast_timeouts()
+        giver.reconcile().holds(Unconfirmed=classes)
+    giver.settled()
+    assert_moved(cluster.ours, classes, uid)
+
+
+def test_orphans_wait_for_a_source_that_the_other_process_cannot_reach(cluster, git, classes):
+    folder = Folder(git, "taker")
+    folder.estate(cluster.theirs, scope=SCOPE).ready()
+    giver = giver_of(cluster.ours, classes)
+    uid = cluster.ours.uid(KIND, classes[0])
+    git.down = True
+    folder.commit(priority_class(classes[0]))
+    giver.declare([KEEP]).holds(Unconfirmed=classes)
+    git.down = False
+    giver.settled()
+    assert_moved(cluster.ours, classes, uid)
+
+
+def test_a_claim_is_seen_among_more_declared_objects_than_status_can_list(cluster, classes):
+    giver = giver_of(cluster.ours, classes)
+    uid = cluster.ours.uid(KIND, classes[0])
+    many = [priority_class(f"a-{classes[1]}-{number}") for number in range(1500)]
+    taker = cluster.theirs.estate(
+        "taker", [*many, priority_class(classes[0])], scope=SCOPE, dependsOn=[{"name": "absent"}]
+    )
+    taker.refused("DependencyNotReady")
+    giver.declare([KEEP])
+    eventually(lambda: giver.condition("Pruned")["reason"] in ("Claimed", "Unconfirmed"))
+    assert cluster.ours.uid(KIND, classes[0]) == uid
+    taker.declare([priority_class(classes[0])], dependsOn=[]).ready(), giver.settled()
+    assert_moved(cluster.ours, classes, uid)
+
+
+@pytest.mark.parametrize("where", ["beside_ours", "beside_theirs", "unserved"])
+def test_a_stranger_delays_nothing_until_it_has_the_right_to_write_the_object(cluster, git, classes, where):
+    stranger, folder = cluster.sites[where], Folder(git, "silent")
+    git.down = True
+    silent = folder.estate(stranger, scope=SCOPE)
+    eager = stranger.estate("eager", map(priority_class, classes), scope=SCOPE)
+    if where != "unserved":
+        silent.refused("SourceUnavailable"), eager.until("Ready", "False")
+    giver = giver_of(cluster.ours, classes)
+    giver.declare([KEEP, priority_class(classes[0])]).settled()
+    assert cluster.ours.get(KIND, classes[1]) is None
+
+    discard(stranger.kube, eager.get())
+    stranger.grant(WRITE_PRIORITY_CLASSES)
+    assert f"{stranger.namespace}/silent" in giver.declare([KEEP]).holds(Unconfirmed=[classes[0]])[classes[0]]
+
+
+def test_contested_values_stay_for_a_sharer_of_another_process(cluster, classes):
+    def declared(value):
+        return priority_class(classes[0], annotations={f"example.com/key-{number}": value for number in range(30)})
+
+    def values():
+        annotations = cluster.ours.get(KIND, classes[0])["metadata"].get("annotations", {})
+        return [annotations.get(key) for key in declared("")["metadata"]["annotations"]]
+
+    leaver = cluster.ours.estate("leaver", [KEEP, declared("old")], scope=SCOPE).ready()
+    stayer = cluster.theirs.estate("stayer", [declared("new")], scope=SCOPE)
+    stayer.refused("Conflict")
+    with down(cluster.processes["theirs"]):  # or it would fill in what vanished before that is seen
+        leaver.declare([KEEP]).reconcile()
+        assert values() == ["old"] * 30
+    leaver.settled(), stayer.ready()
+    assert values() == ["new"] * 30
+
+
+def test_an_install_that_may_not_list_estates_prunes_as_before_and_warns(cluster, control_plane, kube, git, classes):
+    def without_the_right(shipped):
+        narrowed = [each | {"verbs": ["get"]} if each["resources"] == ["estates"] else each for each in shipped]
+        return with_priority_classes(narrowed)
+
+    def warnings():
+        return [each["reason"] for each in giver.status.get("warnings", ())]
+
+    Folder(git, "taker").estate(cluster.theirs, scope=SCOPE).ready()
+    git.down = True
+    site = cluster.sites["narrow"] = Site(kube)
+    site.grant(WRITE_PRIORITY_CLASSES)
+    with namespaced(control_plane, [site], "--log-format=json", cluster_rules=without_the_right) as process:
+        process.start()
+        giver = giver_of(site, classes, prune={"grace": "1h"})
+        assert warnings() == []
+        giver.declare([KEEP]).holds(Grace=classes)
+        eventually(lambda: warnings() == ["PeersUnknown"])
+        logged = [line.lower() for line in process.log().splitlines() if '"level": "warning"' in line]
+        assert [line for line in logged if "list" in line and "estates" in line]
+        giver.declare(prune={"grace": "0s"}).settled()
+        assert [site.get(KIND, name) for name in classes] == [None, None]
+        eventually(lambda: warnings() == [])

@@ -1,0 +1,96 @@
+"""What a delete rests on goes missing, or changes, while the pass runs."""
+
+import math
+import threading
+
+import pytest
+
+from tests.harness.admission import in_effect, webhook
+from tests.harness.folders import Folder
+from tests.harness.manifests import claim, config_map, crd, manifest
+from tests.harness.waiting import eventually
+
+KEEP = config_map("keep")
+CRD = "CustomResourceDefinition"
+
+
+def fail_lists(proxy, ending):
+    return proxy.inject(503, lambda r: r.method == "GET" and not r.watches and r.path.endswith(ending), times=math.inf)
+
+
+@pytest.mark.parametrize("reverted", [True, False])
+def test_a_revert_that_is_loaded_during_the_pass_stops_its_delete(proxy, site, git, tmp_path, reverted):
+    folder = Folder(git, "shop", config_map("slow"), config_map("old"))
+    estate = folder.estate(site, interval="1s").ready()
+    uid, changed = site.uid("ConfigMap", "old"), config_map("slow", {"key": "changed"})
+    reached, proceed = threading.Event(), threading.Event()
+
+    def hold_up(request):
+        if request["name"] == "slow" and not request["dryRun"]:
+            reached.set()
+            proceed.wait(30)
+
+    with webhook(site, tmp_path, hold_up) as server:
+        eventually(lambda: in_effect(site, server))
+        folder.commit(changed)
+        eventually(reached.is_set)
+        if reverted:
+            fetches = folder.repository.fetches
+            folder.commit(changed, config_map("old"))
+            eventually(lambda: folder.repository.fetches > fetches)
+            asks = folder.repository.asks
+            eventually(lambda: folder.repository.asks > asks)  # the next poll, so the revert has been rendered
+        proceed.set()
+        eventually(lambda: folder.head in estate.status["revision"])
+        estate.settled()
+    assert site.uid("ConfigMap", "old") == (uid if reverted else None)
+
+
+def test_a_namespace_is_held_while_its_claims_cannot_be_listed(proxy, site):
+    site.grant_everything()
+    other = f"{site.namespace}-other"
+    scope, data = {"namespaces": [site.namespace, other]}, claim("data")
+    data["metadata"]["namespace"] = other
+    objects = [KEEP, manifest("v1", "Namespace", other)]
+    estate = site.estate("platform", objects, scope=scope, prune={"unprotect": ["Namespace"]}).ready()
+    tenant = site.estate("tenant", [data], scope=scope, prune={"unprotect": ["PersistentVolumeClaim"]}).ready()
+    fault = fail_lists(proxy, f"/namespaces/{other}/persistentvolumeclaims")
+    estate.declare([KEEP]).holds(Protected=[other])
+    tenant.delete()
+    estate.reconcile().holds(Protected=[other])
+    assert fault.struck
+    assert not site.is_going("Namespace", other)
+    fault.lift()
+    estate.reconcile()
+    eventually(lambda: site.is_going("Namespace", other))
+
+
+def test_a_crd_is_held_while_its_objects_cannot_be_listed(proxy, site):
+    site.grant_everything()
+    name, settings = f"widgets.{site.group}", {"scope": {"clusterResources": True}, "prune": {"unprotect": [CRD]}}
+    estate = site.estate("shop", [KEEP, crd(site.group)], **settings).settled()
+    fault = fail_lists(proxy, f"{site.group}/v1/widgets")
+    estate.declare([KEEP]).holds(Protected=[name])
+    assert not site.is_going(CRD, name)
+    fault.lift()
+    estate.reconcile()
+    eventually(lambda: site.is_going(CRD, name))
+
+
+def test_recreate_spares_a_crd_whose_objects_cannot_be_listed(proxy, site):
+    def definition(scope):
+        body = crd(site.group, scope=scope)
+        body["metadata"]["annotations"] = {"estate.dev/recreate": "true"}
+        return [body]
+
+    site.grant_everything()
+    name, settings = f"widgets.{site.group}", {"scope": {"clusterResources": True}, "prune": {"unprotect": [CRD]}}
+    site.remove_later(CRD, name)
+    estate = site.estate("shop", definition("Namespaced"), **settings).settled()
+    uid, fault = site.uid(CRD, name), fail_lists(proxy, f"{site.group}/v1/widgets")
+    estate.declare(definition("Cluster")).until("Ready", "False")
+    eventually(lambda: fault.struck)
+    assert (site.uid(CRD, name), site.is_going(CRD, name)) == (uid, False)
+    fault.lift()
+    estate.reconcile().ready()
+    assert site.uid(CRD, name) not in (None, uid)
