@@ -1,0 +1,51 @@
+"""A sharer that leaves takes its own fields, and none that another Estate is waiting for."""
+
+import pytest
+
+from tests.harness.admission import policy
+from tests.harness.manifests import config_map
+from tests.harness.waiting import eventually
+
+KEEP = config_map("keep")
+
+
+def test_a_withdrawal_that_a_policy_refuses_is_tried_again(site):
+    leaver = site.estate("leaver", [KEEP, config_map("shared", {"leaver": "1"})]).ready()
+    site.estate("stayer", [config_map("shared", {"stayer": "1"})]).ready()
+    with policy(site, "ConfigMap", "shared", "UPDATE", "has(object.data) && 'leaver' in object.data"):
+        leaver.declare([KEEP]).reconcile()
+        assert site.members_of("ConfigMap", "shared") == {"leaver": "owner", "stayer": "owner"}
+        assert "refused by a policy" in leaver.until("Pruned", "PruneFailed")["failed"][0]["message"]
+    leaver.settled()
+    assert site.get("ConfigMap", "shared")["data"] == {"stayer": "1"}
+    assert site.members_of("ConfigMap", "shared") == {"stayer": "owner"}
+
+
+@pytest.mark.parametrize(
+    ("objects", "fields", "dropped"),
+    [(1, 3, "objects"), (1, 30, "objects"), (1, 30, "fields"), (60, 1, "objects")],
+)
+def test_contested_values_stay_for_a_sharer_that_was_suspended_across_a_restart(
+    site, operator, objects, fields, dropped
+):
+    def declared(value, **more):
+        data = {f"key-{number}": value for number in range(fields)}
+        return [config_map(f"map-{number}", data | more) for number in range(objects)]
+
+    def live():
+        found = {each["metadata"]["name"]: each.get("data", {}) for each in site.kube.list("ConfigMap", site.namespace)}
+        return [config_map(f"map-{number}", found[f"map-{number}"]) for number in range(objects)]
+
+    leaver = site.estate("leaver", [KEEP, *declared("old", own="x")], prune={"limit": 100}).ready()
+    stayer = site.estate("stayer", declared("new"))
+    assert stayer.until("Ready", "Conflict")["summary"]["conflicts"] == objects
+    stayer.declare(suspend=True).refused("Suspended")
+    with operator.down():
+        pass
+    leaver.declare([KEEP, *([config_map("map-0", {"own": "x"})] if dropped == "fields" else [])]).settled()
+    for body in live():
+        assert body["data"].items() >= declared("old")[0]["data"].items()
+    if (objects, fields) == (1, 3):  # where all is known, what nobody else wants does go
+        assert live() == declared("old")
+    stayer.declare(suspend=False).ready()
+    eventually(lambda: all(body["data"].items() >= declared("new")[0]["data"].items() for body in live()))
