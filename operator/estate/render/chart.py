@@ -10,9 +10,9 @@ from typing import Any
 from estate.model.content import Notice
 from estate.model.json import Json
 from estate.model.problem import Problem
+from estate.model.wording import listing
 from estate.render import documents, limits
-from estate.render.errors import invalid, printable
-from estate.render.hooks import listing
+from estate.render.errors import OutsideSource, invalid, printable
 from estate.render.remotes import Remote
 from estate.render.supply import Shelf, Supply, resolve
 from estate.sources.archives import unpack
@@ -50,7 +50,8 @@ class Chart:
 
     @property
     def notices(self) -> tuple[Notice, ...]:
-        message = f"Values were not checked against a schema that refers to other files: {listing(self._unchecked)}."
+        names = listing(sorted(self._unchecked), separator="; ")
+        message = f"Values were not checked against a schema that refers to other files: {names}."
         return (Notice("SchemaSkipped", message),) if self._unchecked else ()
 
     def _add(self, shelf: Shelf, root: str, prefix: str, depth: int) -> Json:
@@ -117,7 +118,9 @@ class Chart:
         place = f"{shelf.name(posixpath.join(root, 'Chart.yaml'))}, dependency {name[:100]}"
         if repository.startswith("file://"):
             if (path := resolve(root, repository.removeprefix("file://"))) is None:
-                raise invalid(place, "the path leads out of the source. Use a relative path that stays inside it.")
+                raise invalid(
+                    place, "the path leads out of the source. Use a relative path that stays inside it.", OutsideSource
+                )
             return shelf, path
         if not repository.startswith(("https://", "http://", "oci://")):
             raise invalid(place, "it is not under charts/. Add it there, or give its repository as a URL.")

@@ -5,10 +5,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from estate.cli import estate_file, local, plan_report
+from estate.cli import estate_file, local
 from estate.cli.options import Failure
+from estate.cli.output import plan_report
+from estate.cli.output.terminal import progress
 from estate.cli.session import Session
-from estate.cli.terminal import progress
 from estate.cluster.api import Api, account_user
 from estate.cluster.errors import ApiError
 from estate.engine.actor import Stale
@@ -34,7 +35,7 @@ class Request:
     operator_namespace: str
 
 
-async def plan(session: Session, request: Request) -> plan_report.Report:
+async def plan(session: Session, request: Request) -> plan_report.PlanReport:
     estate, live = await _estates(session, request)
     if isinstance(spec := estate.spec, Problem):
         raise spec
@@ -56,7 +57,7 @@ async def plan(session: Session, request: Request) -> plan_report.Report:
         try:
             return await _preview(session, account, estate, spec, request, notes, wary, step)
         except Problem as problem:
-            raise Failure(local.for_this_machine(problem)) from problem
+            raise Failure(problem.message) from problem
 
 
 async def _preview(
@@ -68,7 +69,7 @@ async def _preview(
     notes: list[str],
     wary: bool,
     step: Callable[[str], None],
-) -> plan_report.Report:
+) -> plan_report.PlanReport:
     discovery = session.discovery
     access = Access(AccountInputs(account, estate.ref.namespace, discovery), False, time.monotonic())
     async with local.renderer(request.allow_source) as (fetcher, renderer):

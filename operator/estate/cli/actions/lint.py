@@ -10,7 +10,7 @@ from typing import Any
 
 from estate.cli import estate_file, local
 from estate.cli.options import NO, Failure
-from estate.cli.terminal import note, progress, say, structured
+from estate.cli.output.terminal import note, progress, say, structured
 from estate.model.catalog import Catalog
 from estate.model.content import Manifest, Rendering
 from estate.model.identity import GROUP, EstateRef, Identity, Kind
@@ -19,15 +19,16 @@ from estate.model.problem import Problem, Reason
 from estate.model.resource import Resource
 from estate.model.source import Decryption, LocalRef, Source
 from estate.model.spec import Spec
+from estate.model.wording import listing
 from estate.plan.conditions import count
 from estate.plan.desired import check_scope, prepare
 from estate.plan.masking import mask
 from estate.plan.order import is_custom
 from estate.plan.scope import Bounds
+from estate.render.errors import NeedsDecryption, OutsideSource
 from estate.render.renderer import Target
 from estate.sandbox.programs import DEFAULT_KUBERNETES
 from estate.sources.fetcher import Access
-from estate.telemetry.events import listing
 
 # Without a cluster there is no discovery to ask. Every other built-in kind that people declare is namespaced.
 CLUSTER_SCOPED = frozenset(
@@ -44,7 +45,7 @@ CLUSTER_SCOPED = frozenset(
 
 @dataclass(frozen=True)
 class _Offline:
-    """Stands in for the cluster's ConfigMaps and Secrets."""
+    """Replaces the cluster's ConfigMaps and Secrets."""
 
     age_key_file: Path | None
 
@@ -84,11 +85,11 @@ def lint(
         problems = list(dict.fromkeys(_check(rendering.manifests, ref, spec, in_scope=bool(file))))
     except Problem as problem:
         if problem.reason is not Reason.INVALID_MANIFEST:
-            raise Failure(local.for_this_machine(problem)) from problem
+            raise Failure(problem.message) from problem
         rendering, problems = Rendering("", ()), [problem.message]
-        if "spec.decryption" in problem.message and not keys:
+        if isinstance(problem, NeedsDecryption) and not keys:
             note("lint reads no cluster, so it decrypts only with --age-key-file.")
-        if "leads out of the source" in problem.message and path == ".":
+        if isinstance(problem, OutsideSource) and path == ".":
             note("DIR is the whole source. For an overlay, give the folder that holds its bases too, and add --path.")
     if not rendering.manifests and not problems and not spec.for_each:
         problems.append(f"{root / path} holds no manifests.")
@@ -130,7 +131,7 @@ def _check(manifests: Sequence[Manifest], ref: EstateRef, spec: Spec, in_scope: 
         kinds.add(identity.group_kind)
         found = estate_file.faults(body) if identity.group_kind == (GROUP, "Estate") else _repeats(body, identity)
         yield from (mask(f"{manifest.origin}: {identity}: {each}", manifest.secrets) for each in found)
-        try:  # one at a time, so that the first complaint does not hide the rest
+        try:  # one at a time, so that the first error does not hide the rest
             prepare([manifest], ref, bounds, nothing)
             sound.append(manifest)
         except Problem as problem:
