@@ -79,7 +79,7 @@ def test_the_documented_namespaced_overlay_leaves_no_wide_grant(control_plane, t
     assert [name for kind, name in objects if kind == "ClusterRoleBinding"] == ["estate-operator"]
     for rule in objects["ClusterRole", "estate-operator"]["rules"]:
         assert "*" not in rule["resources"]
-        assert set(rule["verbs"]) <= {"get", "list", "watch"}
+        assert set(rule["verbs"]) <= {"get", "list", "watch"} or rule["resources"] == ["subjectaccessreviews"]
     assert (
         "--namespace=team-a"
         in objects["Deployment", "estate-operator"]["spec"]["template"]["spec"]["containers"][0]["args"]

@@ -288,7 +288,7 @@ def test_thirty_estates_of_one_repository_share_their_asks(site, git):
 
 def test_a_suspended_estate_fetches_only_when_it_is_asked_and_then_writes_nothing(site, git):
     folder = Folder(git, "paused", config_map("edited"), config_map("drifted"), config_map("dropped"))
-    paused = folder.estate(site, interval="1s", policy={"shared": "Refuse"}).ready()
+    paused = folder.estate(site, interval="1s", policy={"shared": "Refuse"}, scope={"kinds": ["ConfigMap"]}).ready()
     giver = site.estate("giver", [KEEP, config_map("first"), config_map("second")]).ready()
     paused.declare(suspend=True).refused("Suspended")
     site.delete("ConfigMap", "drifted")

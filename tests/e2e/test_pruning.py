@@ -297,20 +297,18 @@ def test_a_finalizer_gets_one_delete_and_the_object_is_made_again_once_it_has_go
     assert site.uid("ConfigMap", "slow") not in (None, uid)
 
 
-@pytest.mark.parametrize("timeout", ["1h", "1s"])
-def test_a_custom_resource_goes_before_its_controller_or_until_the_timeout(site, timeout):
+def test_a_custom_resource_goes_before_its_controller_however_long_that_takes(site):
     site.grant_everything()
     widget = manifest(f"{site.group}/v1", "Widget", "one")
     widget["metadata"] |= BLOCK["metadata"]
-    settings = {"scope": WIDE, "timeout": timeout, "prune": {"unprotect": ["CustomResourceDefinition"]}}
+    settings = {"scope": WIDE, "timeout": "1s", "prune": {"unprotect": ["CustomResourceDefinition"]}}
     estate = site.estate("shop", [KEEP, crd(site.group), deployment("controller"), widget], **settings).ready()
     estate.declare([KEEP])
-    if timeout == "1h":
-        assert estate.held("Ordered") == {"controller", f"widgets.{site.group}"}
-        assert "deletionTimestamp" in site.get(f"Widget.{site.group}", "one")["metadata"]
-        assert site.get("Deployment", "controller")
-    else:
-        eventually(lambda: site.get("Deployment", "controller") is None)
+    assert estate.held("Ordered") == {"controller", f"widgets.{site.group}"}
+    site.outlast_timeouts()
+    assert estate.reconcile().held("Ordered") == {"controller", f"widgets.{site.group}"}
+    assert "deletionTimestamp" in site.get(f"Widget.{site.group}", "one")["metadata"]
+    assert site.get("Deployment", "controller")
     site.patch(f"Widget.{site.group}", "one", UNBLOCK)
     estate.settled()
     assert site.get("Deployment", "controller") is site.get("CustomResourceDefinition", f"widgets.{site.group}") is None

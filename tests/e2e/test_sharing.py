@@ -214,7 +214,7 @@ def test_one_commit_moves_a_service_and_a_claim(site, git, first, trouble):
     estates[first].reconcile()
     second.declare(suspend=False).reconcile()
     if trouble:
-        assert a.held("Claimed" if trouble == "rejected object" else "Grace") == {"web", "data"}
+        assert a.held("Claimed" if trouble == "rejected object" else "Unconfirmed") == {"web", "data"}
         repository.commit(files)
         b.reconcile()
     b.settled(), a.settled()

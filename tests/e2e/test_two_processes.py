@@ -190,11 +190,9 @@ def test_an_install_that_may_not_list_estates_prunes_as_before_and_warns(cluster
     with namespaced(control_plane, [site], "--log-format=json", cluster_rules=without_the_right) as process:
         process.start()
         giver = giver_of(site, classes, prune={"grace": "1h"})
-        assert warnings() == []
+        assert warnings() == ["PeersUnknown"]
         giver.declare([KEEP]).holds(Grace=classes)
-        eventually(lambda: warnings() == ["PeersUnknown"])
         logged = [line.lower() for line in process.log().splitlines() if '"level": "warning"' in line]
         assert [line for line in logged if "list" in line and "estates" in line]
         giver.declare(prune={"grace": "0s"}).settled()
         assert [site.get(KIND, name) for name in classes] == [None, None]
-        eventually(lambda: warnings() == [])

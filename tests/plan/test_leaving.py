@@ -1,130 +1,213 @@
 """The verbs and guards, row by row, as docs/pruning.md lists them."""
 
-import random
 from dataclasses import replace
 
 import pytest
 
-from estate.model.identity import Identity
+from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Owner
-from estate.model.spec import Spec
-from estate.plan import approval, leaving
-from estate.plan.leaving import Orphan, Situation
-from estate.plan.scope import Bounds
-from tests.harness.observed import OTHER, SHOP, member
+from estate.plan import approval, leaving, pruning
+from estate.plan.leaving import Grant
+from estate.plan.needs import Contents
+from estate.plan.outcome import Action
+from estate.plan.peers import ALWAYS, NEVER, Answer, Unknown
+from estate.plan.prune_facts import Deleting, Enforced
+from estate.plan.prune_state import PruneState, Refusal, Track
+from tests.harness.observed import OTHER, SHOP
+from tests.harness.pruning import facts, orphan, peer
 
 NOW = 1000.0
 ELSEWHERE = Identity("", "ConfigMap", "team-a", "elsewhere")
 FOREIGN = (Owner("Job", "backup", False, frozenset()),)
+NEIGHBOUR = EstateRef("team-a", "neighbour")
+BROKEN = Unknown("InvalidManifest")
+
+ONE, SHARED = orphan(), orphan(estates=(SHOP, OTHER))
+SPACE, CLAIM = orphan("Namespace", "preview"), orphan("PersistentVolumeClaim", "data")
+WIDGET, CHILD = orphan("Widget.example.com", "widget"), orphan("Estate.estate.dev", "child")
+STRAY = orphan(estates=())
+UNPROTECTED = {"prune": {"unprotect": ["Namespace", "Estate"]}}
+GUARDED_WIDGETS = {"prune": {"protect": ["Widget"]}}
+EMPTY, INCOMPLETE = Enforced("r1", empty=True), Enforced("r1", incomplete=True)
+CLAIMED = [peer(OTHER, ONE, owns=[ONE])]
+DOUBTED = [peer(OTHER, ONE, doubt=BROKEN)]
+NEEDED = {CHILD.identity: [ONE.identity]}
 
 
-def situation(spec=None, **facts):
-    parsed = Spec.model_validate({"source": {"inline": ""}, "scope": {"clusterResources": True}, **(spec or {})})
-    at = Situation(SHOP, parsed, Bounds(SHOP, parsed.scope), "estate-system", NOW, parsed.policy.orphans, limit=10)
-    return replace(at, **facts)
+def holding(*objects, **more):
+    return {SPACE.identity: Contents(ALWAYS, objects, **more)}
 
 
-def orphan(kind="ConfigMap", name="one", live=None, **facts):
-    return Orphan(replace(member(kind, name), **(live or {})), **{"since": 0.0, **facts})
+def decide(given, age=60.0, grant=None, deleting_for=0.0):
+    first = given.found[0].uid
+    tracks = {live.uid: Track(NOW - (age if live.uid == first else 60)) for live in given.found}
+    since = NOW - deleting_for if isinstance(given.cause, Deleting) else None
+    return pruning.step(PruneState(tracks, {first: grant} if grant else {}, deleting_since=since), given, NOW)
 
 
-def fate(each, at, decide=leaving.departures):
-    [departure] = decide([each], at)
+def fate(given, **options):
+    """Of the first object."""
+    [departure] = (each for each in decide(given, **options).departures if each.orphan.live is given.found[0])
     return departure.verb, departure.hold.reason if departure.hold else None
 
 
-@pytest.mark.parametrize(
-    ("each", "at", "expected"),
-    [
-        (orphan(), situation(), ("Delete", None)),
-        (orphan(), situation({"policy": {"orphans": "Release"}}), ("Release", None)),
-        (orphan(live={"prune_disabled": True}, other_owners=[OTHER]), situation(), ("Release", None)),
-        (orphan("Estate.estate.dev", "shop"), situation(), ("Release", None)),
-        (orphan(lifeline=True), situation(), ("Release", None)),
-        (orphan("Namespace", "kube-system"), situation(), ("Release", None)),
-        (orphan("Namespace", "estate-system"), situation(), ("Release", None)),
-        (orphan("Namespace", "team-a"), situation(), ("Release", None)),
-        (orphan(other_owners=[OTHER]), situation(), ("Withdraw", None)),
-        (Orphan(member(role="contributor"), 0), situation(), ("Withdraw", None)),
-        (orphan(live={"deleted_at": 1.0, "finalizers": ("a/b",)}), situation(), ("Delete", "FinalizerBlocked")),
-        (orphan(live={"deleted_at": 1.0}, lifeline=True), situation(), ("Release", "Terminating")),
-        (orphan(lifeline=True), situation({"scope": {"kinds": ["Secret"]}}), ("Release", "OutOfScope")),
-        (orphan(), situation({"policy": {"orphans": "Report"}}, empty_source=True), ("Delete", "Policy")),
-        (orphan(kept="its target failed"), situation(), ("Delete", "TargetUnknown")),
-        (orphan(live={"owners": FOREIGN}), situation(incomplete=True), ("Delete", "Owned")),
-        (orphan(live={"owners": FOREIGN}, other_owners=[OTHER]), situation(incomplete=True), ("Withdraw", None)),
-        (orphan(claimed_by=OTHER), situation(incomplete=True), ("Delete", "ApplyIncomplete")),
-        (orphan(mentioned_by=ELSEWHERE), situation(), ("Delete", "ApplyIncomplete")),
-        (orphan(lifeline=True), situation(superseded=True), ("Release", "ApplyIncomplete")),
-        (orphan(claimed_by=OTHER), situation(empty_source=True), ("Delete", "Claimed")),
-        (orphan(lifeline=True), situation(empty_source=True, limit=0), ("Release", "EmptySource")),
-        (orphan(), situation({"prune": {"allowEmpty": True}}, empty_source=True), ("Delete", None)),
-        (orphan("PersistentVolumeClaim"), situation(limit=0), ("Delete", "OverLimit")),
-        (orphan(), situation(limit=1), ("Delete", None)),
-        (orphan("PersistentVolumeClaim", since=NOW), situation(), ("Delete", "Protected")),
-        (orphan("Secret"), situation({"prune": {"protect": ["Secret"]}}), ("Delete", "Protected")),
-        (orphan("Namespace"), situation({"prune": {"unprotect": ["Namespace"]}}), ("Delete", None)),
-        (orphan("Namespace", shelters=ELSEWHERE), situation({"prune": {"unprotect": ["*"]}}), ("Delete", "Protected")),
-        (orphan(), situation({"approval": "Manual"}), ("Delete", "AwaitingApproval")),
-        (orphan(stray=True), situation({"policy": {"orphans": "Release"}}), ("Delete", "AwaitingApproval")),
-        (orphan(since=NOW - 14), situation(), ("Delete", "Grace")),
-        (orphan(since=NOW - 299, awaited=OTHER), situation(), ("Delete", "Grace")),
-        (orphan(since=NOW - 301, awaited=OTHER), situation(), ("Delete", None)),
-        (orphan("Namespace"), situation(empty_source=True, limit=0, approved={"uid-one": "Delete"}), ("Delete", None)),
-        (orphan(), situation(empty_source=True, approved={"uid-one": "Withdraw"}), ("Delete", "EmptySource")),
-        (orphan(claimed_by=OTHER), situation(approved={"uid-one": "Delete"}), ("Delete", "Claimed")),
-    ],
-)
-def test_the_first_verb_and_the_first_guard_that_match_win(each, at, expected):
-    assert fate(each, at) == expected
+def approved(*waives, verb=Action.DELETE):
+    return {"grant": Grant(verb, frozenset(waives))}
+
+
+ROWS = [
+    (facts(ONE), {}, ("Delete", None)),
+    (facts(ONE, spec={"policy": {"orphans": "Release"}}), {}, ("Release", None)),
+    (facts(replace(SHARED, prune_disabled=True), existing=[OTHER]), {}, ("Release", None)),
+    (facts(orphan("Estate.estate.dev", "shop")), {}, ("Release", None)),
+    (facts(ONE, lifelines=[ONE.identity]), {}, ("Release", None)),
+    (facts(orphan("Namespace", "kube-system")), {}, ("Release", None)),
+    (facts(orphan("Namespace", "estate-system")), {}, ("Release", None)),
+    (facts(orphan("Namespace", "team-a")), {}, ("Release", None)),
+    (facts(SHARED, existing=[OTHER]), {}, ("Withdraw", None)),
+    (facts(SHARED), {}, ("Delete", None)),
+    (facts(orphan(role="contributor")), {}, ("Withdraw", None)),
+    (facts(orphan(deleted_at=1.0, finalizers=("a/b",))), {}, ("Delete", "FinalizerBlocked")),
+    (facts(orphan(deleted_at=1.0), lifelines=[ONE.identity]), {}, ("Release", "Terminating")),
+    (facts(ONE, spec={"scope": {"kinds": ["Secret"]}}), {}, ("Delete", "OutOfScope")),
+    (facts(ONE, spec={"policy": {"orphans": "Report"}}, cause=EMPTY), {}, ("Delete", "Policy")),
+    (facts(ONE, cause=Enforced("r1", kept={ONE.identity: "its target failed"})), {}, ("Delete", "TargetUnknown")),
+    (facts(orphan(owners=FOREIGN), cause=INCOMPLETE), {}, ("Delete", "Owned")),
+    (facts(replace(SHARED, owners=FOREIGN), existing=[OTHER], cause=INCOMPLETE), {}, ("Withdraw", None)),
+    (facts(ONE, peers=CLAIMED, cause=INCOMPLETE), {}, ("Delete", "ApplyIncomplete")),
+    (facts(ONE, cause=Enforced("r1", mentions={"one": ELSEWHERE})), {}, ("Delete", "ApplyIncomplete")),
+    (facts(orphan(prune_disabled=True), cause=Enforced("r1", superseded=True)), {}, ("Release", "ApplyIncomplete")),
+    (facts(ONE, peers=CLAIMED, cause=EMPTY), {}, ("Delete", "Claimed")),
+    (facts(ONE, peers=CLAIMED), approved(str(OTHER)), ("Delete", "Claimed")),
+    (facts(ONE, lifelines=[ONE.identity], cause=EMPTY), {}, ("Release", "EmptySource")),
+    (facts(ONE, spec={"prune": {"allowEmpty": True}}, cause=EMPTY), {}, ("Delete", None)),
+    (facts(ONE, cause=EMPTY), approved(verb=Action.WITHDRAW), ("Delete", "EmptySource")),
+    (facts(CLAIM, spec={"prune": {"limit": 0}}), {}, ("Delete", "OverLimit")),
+    (facts(ONE, spec={"prune": {"limit": 1}}), {}, ("Delete", None)),
+    (facts(ONE, *(orphan(name=f"stuck-{n}", deleted_at=1.0) for n in range(20))), {}, ("Delete", None)),
+    (facts(CLAIM), {"age": 0}, ("Delete", "Protected")),
+    (facts(CLAIM, spec={"prune": {"limit": 0}}, cause=EMPTY), approved(), ("Delete", None)),
+    (facts(orphan("Secret"), spec={"prune": {"protect": ["Secret"]}}), {}, ("Delete", "Protected")),
+    (facts(ONE, spec={"approval": "Manual"}), {}, ("Delete", "AwaitingApproval")),
+    (facts(STRAY, spec={"policy": {"orphans": "Release"}}), {}, ("Delete", "AwaitingApproval")),
+    (facts(ONE), {"age": 14}, ("Delete", "Grace")),
+    # What a Namespace holds
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY)), {}, ("Delete", None)),
+    (facts(SPACE, spec=UNPROTECTED), {}, ("Delete", "Grace")),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(declared=[ELSEWHERE])), {}, ("Delete", "Protected")),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(unlisted=["Secret"])), {}, ("Delete", "Protected")),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(CLAIM)), {}, ("Delete", "Protected")),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(SHARED, estates=[OTHER])), {}, ("Delete", "Protected")),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(orphan(prune_disabled=True))), {}, ("Delete", "Protected")),
+    (facts(SPACE, ONE, spec=UNPROTECTED, contents=holding(ONE), peers=CLAIMED), {}, ("Delete", "Protected")),
+    (facts(SPACE, ONE, spec=UNPROTECTED, contents=holding(ONE), peers=DOUBTED), {}, ("Delete", "Protected")),
+    (facts(SPACE, ONE, contents=holding(ONE), peers=CLAIMED), approved(), ("Delete", "Protected")),
+    (facts(SPACE, contents=holding(CLAIM)), approved(str(CLAIM.identity)), ("Delete", None)),
+    # What others need
+    (facts(ONE, CHILD, children=NEEDED), {}, ("Delete", "Ordered")),
+    (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),
+    (facts(ONE, children=NEEDED), approved(str(CHILD.identity)), ("Delete", None)),
+    (facts(ONE, CHILD), {}, ("Delete", None)),
+    (facts(ONE, replace(CHILD, deleted_at=1.0)), {}, ("Delete", "Ordered")),
+    (facts(ONE, WIDGET, spec=GUARDED_WIDGETS), {"age": 1e9}, ("Delete", "Ordered")),
+    (facts(ONE, replace(WIDGET, deleted_at=1.0)), {}, ("Delete", "Ordered")),
+    (facts(ONE, replace(WIDGET, deleted_at=1.0)), approved("order"), ("Delete", None)),
+    (facts(ONE, WIDGET, peers=[peer(OTHER, WIDGET, as_of=NEVER)]), {}, ("Delete", "Grace")),
+    (facts(ONE, WIDGET, spec={"scope": {"kinds": ["ConfigMap"]}}), {}, ("Delete", None)),
+    # What the sources say
+    (facts(ONE, source=Answer(NOW - 1, revision="r1")), {}, ("Delete", "Grace")),
+    (facts(ONE, source=Answer(ALWAYS, revision="r2")), {}, ("Delete", "Grace")),
+    (facts(ONE, source=Answer(ALWAYS, doubt=BROKEN)), {}, ("Delete", "Unconfirmed")),
+    (facts(ONE, listed_at=NOW - 1), {}, ("Delete", "Grace")),
+    (facts(ONE, peers=[peer(OTHER, ONE, as_of=NOW - 1)]), {}, ("Delete", "Grace")),
+    (facts(ONE, peers=DOUBTED), {"age": 1e9}, ("Delete", "Unconfirmed")),
+    (facts(orphan(prune_disabled=True), peers=DOUBTED), {}, ("Release", "Unconfirmed")),
+    (facts(SHARED, existing=[OTHER], peers=DOUBTED), {}, ("Withdraw", None)),
+    (facts(ONE, peers=DOUBTED), approved(), ("Delete", "Unconfirmed")),
+    (facts(ONE, peers=DOUBTED), approved(str(OTHER)), ("Delete", None)),
+    (facts(ONE, peers=[peer(OTHER, CLAIM, doubt=BROKEN)]), {}, ("Delete", None)),
+    (facts(ONE, peers=[peer(OTHER, ONE, owns=[ONE], doubt=BROKEN, writable=set())]), {}, ("Delete", None)),
+    (facts(ONE, peers=[peer(OTHER, ONE, doubt=BROKEN, writable={ONE.identity})]), {}, ("Delete", "Unconfirmed")),
+    (facts(ONE, peers=[peer(NEIGHBOUR, ONE, doubt=BROKEN, writable=set())]), {}, ("Delete", "Unconfirmed")),
+    (facts(ONE, peers=[peer(OTHER, ONE, owns=[ONE], writable=BROKEN)]), {}, ("Delete", "Claimed")),
+    (facts(ONE, peers=[peer(OTHER, ONE, as_of=NEVER, writable=BROKEN, served=False)]), {}, ("Delete", None)),
+    (facts(ONE, refusals={ONE.uid: Refusal(Action.DELETE, False, "no")}), {}, ("Delete", "Refused")),
+]
+DELETING, LATE = {"cause": Deleting(), "spec": {"approval": "Manual"}}, {"deleting_for": 301}
+ROWS_ON_DELETION = [
+    (facts(ONE, **DELETING), {"age": 0}, ("Delete", None)),
+    (facts(CLAIM, **DELETING), {}, ("Release", None)),
+    (facts(orphan(owners=FOREIGN), **DELETING), {}, ("Release", None)),
+    (facts(ONE, cause=Deleting(), spec={"scope": {"kinds": ["Secret"]}}, peers=DOUBTED), {}, ("Release", None)),
+    (facts(SHARED, existing=[OTHER], **DELETING), {}, ("Withdraw", None)),
+    (facts(orphan(deleted_at=1.0), **DELETING), LATE, ("Delete", "Terminating")),
+    (facts(ONE, peers=CLAIMED, **DELETING), {"deleting_for": 299}, ("Delete", "Claimed")),
+    (facts(ONE, peers=CLAIMED, **DELETING), LATE, ("Release", None)),
+    (facts(ONE, peers=DOUBTED, **DELETING), {"deleting_for": 299}, ("Delete", "Unconfirmed")),
+    (facts(ONE, peers=DOUBTED, **DELETING), LATE, ("Release", None)),
+    (facts(ONE, peers=DOUBTED, cause=Deleting(releasing=True)), {"deleting_for": 11}, ("Release", None)),
+    (facts(ONE, replace(WIDGET, deleted_at=1.0), **DELETING), {}, ("Delete", "Ordered")),
+    (facts(ONE, replace(WIDGET, deleted_at=1.0), **DELETING), LATE, ("Release", None)),
+    (facts(ONE, CHILD, children=NEEDED, **DELETING), {}, ("Release", None)),
+    (facts(ONE, WIDGET, cause=Deleting(), spec=GUARDED_WIDGETS), {}, ("Release", None)),
+    (facts(WIDGET, ONE, cause=Deleting(), spec=GUARDED_WIDGETS), {}, ("Release", "Grace")),
+    (facts(SPACE, cause=Deleting(), spec=UNPROTECTED, contents=holding(CLAIM)), {}, ("Release", None)),
+]
+
+
+@pytest.mark.parametrize(("given", "options", "expected"), ROWS)
+def test_the_first_verb_and_the_first_guard_that_match_win(given, options, expected):
+    assert fate(given, **options) == expected
+
+
+@pytest.mark.parametrize(("given", "options", "expected"), ROWS_ON_DELETION)
+def test_a_deleted_estate_releases_what_needs_a_person_and_waits_for_the_rest(given, options, expected):
+    assert fate(given, **options) == expected
 
 
 @pytest.mark.parametrize(
-    ("each", "expected"),
-    [
-        (orphan(since=NOW), ("Delete", None)),
-        (orphan("PersistentVolumeClaim"), ("Release", None)),
-        (orphan(live={"owners": FOREIGN}), ("Release", None)),
-        (orphan(claimed_by=OTHER, since=NOW), ("Release", "Grace")),
-        (orphan(claimed_by=OTHER), ("Release", None)),
-        (orphan(other_owners=[OTHER]), ("Withdraw", None)),
-        (orphan(live={"deleted_at": 1.0}), ("Delete", "Terminating")),
-    ],
+    ("rules", "rule"),
+    [(name, rule) for name in ("VERBS", "GUARDS", "GUARDS_ON_DELETION") for rule in getattr(leaving, name)],
 )
-def test_deleting_the_estate_releases_what_a_guard_would_hold(each, expected):
-    assert fate(each, situation({"approval": "Manual"}, empty_source=True), leaving.final_departures) == expected
+def test_no_verb_or_guard_can_be_taken_out_unnoticed(monkeypatch, rules, rule):
+    monkeypatch.setattr(leaving, rules, [each for each in getattr(leaving, rules) if each is not rule])
+    assert any(fate(given, **options) != expected for given, options, expected in (*ROWS, *ROWS_ON_DELETION))
 
 
-def test_what_is_not_leaving_does_not_count_towards_the_limit():
-    stuck = [orphan(name=f"stuck-{number}", live={"deleted_at": 1.0}) for number in range(20)]
-    assert leaving.departures([orphan(), *stuck], situation())[0].hold is None
+def test_approving_a_protected_custom_resource_does_not_let_its_controller_go_first():
+    given = facts(ONE, WIDGET, spec=GUARDED_WIDGETS)
+    decision = decide(given)
+    plan = approval.propose("uid", "r1", None, map(approval.change_of, decision.to_approve))
+    assert {each.identity for each in plan.changes} == {ONE.identity, WIDGET.identity}
+    decision = pruning.step(decision.state.granting(plan.grants()), given, NOW)
+    assert [each.identity for each in decision.actions] == [WIDGET.identity]
+    going = replace(given, found=[ONE, replace(WIDGET, deleted_at=1.0)])
+    assert not pruning.step(decision.state, going, NOW).actions
+    assert pruning.step(decision.state, replace(given, found=[ONE]), NOW).actions
 
 
-def test_no_mix_of_facts_lets_an_object_be_deleted_that_somebody_else_has_a_hold_on():
-    chance, deleted = random.Random(1), 0
-    for _ in range(3000):
-        doubts = {
-            "other_owners": [OTHER],
-            "lifeline": True,
-            "claimed_by": OTHER,
-            "kept": "x",
-            "mentioned_by": ELSEWHERE,
-        }
-        marks = {"owners": FOREIGN, "prune_disabled": True, "deleted_at": 1.0}
-        facts, live = (
-            {key: value for key, value in each.items() if chance.random() < 0.15} for each in (doubts, marks)
-        )
-        approved = {"uid-one": "Delete"} if chance.random() < 0.7 else {}
-        at = situation(empty_source=chance.random() < 0.3, limit=chance.choice([0, 10]), approved=approved)
-        if fate(orphan(live=live, **facts), at) == ("Delete", None):
-            deleted += 1
-            assert not facts and not live
-            assert approved or (at.limit and not at.empty_source)
-    assert deleted > 100
+def test_a_slow_round_is_repeated_and_a_source_that_is_always_slow_still_lets_the_orphan_go():
+    def answered(state, since, now):
+        return pruning.step(state, facts(ONE, peers=[peer(OTHER, ONE, as_of=since)]), now)
+
+    asking = decide(facts(ONE, peers=[peer(OTHER, ONE, as_of=NEVER)]))
+    assert asking.questions.pending == {OTHER: NOW}
+    assert answered(asking.state, NOW, NOW + 1).actions
+    again = answered(asking.state, NOW, NOW + 30)
+    assert (again.actions, again.questions.pending) == ([], {OTHER: NOW + 30})
+    assert answered(again.state, NOW + 30, NOW + 65).actions
+    assert not answered(again.state, NOW + 30, NOW + 95).actions
 
 
 def test_a_digest_covers_everything_that_it_should_and_not_the_order():
-    one, two = (approval.change_of(each) for each in leaving.departures([orphan(), orphan(name="two")], situation()))
+    one, two = map(approval.change_of, decide(facts(ONE, orphan(name="two"))).departures)
+    others = (
+        {"uid": "x"},
+        {"payload": b"x"},
+        {"action": "Release"},
+        {"waives": frozenset("a")},
+        {"waives": frozenset("b")},
+    )
     digests = [
         approval.propose(*arguments).digest
         for arguments in [
@@ -133,10 +216,7 @@ def test_a_digest_covers_everything_that_it_should_and_not_the_order():
             ("uid", "r2", None, [one, two]),
             ("uid", "r1", "spent", [one, two]),
             ("uid", "r1", None, [one]),
-            *(
-                ("uid", "r1", None, [one, replace(two, **c)])
-                for c in ({"uid": "x"}, {"payload": b"x"}, {"action": "Release"})
-            ),
+            *(("uid", "r1", None, [one, replace(two, **other)]) for other in others),
         ]
     ]
     assert len(set(digests)) == len(digests)

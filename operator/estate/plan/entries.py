@@ -103,6 +103,18 @@ def claim(entries: list[Json], ours: Holder, api_version: str, paths: Iterable[P
     return without(entries, ours) + _holding(entry, _paths(entry) | set(paths))
 
 
+def share(entries: list[Json], ours: Holder, heir: Holder, paths: Collection[Path]) -> list[Json]:
+    """A field that nobody holds would go with its parent. One that the heir does not want goes at its next apply."""
+    versions = {holder_of(entry): entry["apiVersion"] for entry in entries}
+    if not paths or heir not in versions or versions[heir] != versions.get(ours):
+        return entries  # paths mean something in one API version only
+    return claim(entries, heir, versions[heir], paths)
+
+
+def is_marker(path: Path) -> bool:
+    return len(path) == 3 and path[0] == "f:metadata" and marker.is_marker_key(path[2][2:])
+
+
 def let_go(entries: list[Json], ours: Holder, paths: Collection[Path]) -> list[Json]:
     """The values stay, and our next apply no longer removes them."""
     changed = []

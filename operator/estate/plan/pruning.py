@@ -1,73 +1,27 @@
 """Pruning, as one step: state, facts and the time go in; new state, questions and actions come out.
 
-The caller puts the questions, carries out the actions, and takes the step again until nothing more can be done.
+The caller puts the questions, carries out the actions, and takes the step again until nothing more can be done. An
+orphan must pass its own guards (leaving.py), those that rest on other objects (needs.py), and a round of questions to
+the sources (confirmation.py).
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from estate.model.identity import EstateRef, Identity
-from estate.model.observed import Observed
 from estate.model.schema import seconds
-from estate.model.wording import listing
-from estate.plan import confirmation, leaving, order
-from estate.plan.confirmation import PROMPT_SECONDS, Missing, Round
-from estate.plan.leaving import APPROVE, Departure, Hold, Orphan, Situation
-from estate.plan.needs import Contents, Needs
+from estate.plan import leaving, order
+from estate.plan.confirmation import HANDOVER_SECONDS, Confirmation, Questions
+from estate.plan.leaving import Departure, Hold, Orphan, Situation
+from estate.plan.needs import Needs
 from estate.plan.outcome import Action
-from estate.plan.peers import ALWAYS, NEVER, Answer, Peer, Takers
+from estate.plan.peers import ALWAYS, NEVER, Takers
 from estate.plan.policy import other_owners
-from estate.plan.prune_state import PruneState, Refusal, Retry, Track
+from estate.plan.prune_facts import Deleting, Enforced, Facts
+from estate.plan.prune_state import PruneState, Refusal, Retry, Round, Track
 from estate.plan.subject import Subject
 
-HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _LONGEST_RETRY_ON_DELETION = 5.0
 _SMALLEST_BATCH = 100
-_UNLISTED = Contents(NEVER)
-
-
-@dataclass(frozen=True, slots=True)
-class Enforced:
-    """The revision in force."""
-
-    key: str
-    empty: bool = False
-    incomplete: bool = False  # one of its applies failed
-    superseded: bool = False  # a newer revision is refused, or is waiting
-    kept: Mapping[Identity, str] = field(default_factory=dict)  # forEach output that may still be wanted
-    mentions: Mapping[str, Identity] = field(default_factory=dict)  # names that stand in contested fields
-
-
-@dataclass(frozen=True, slots=True)
-class Deleting:
-    """The Estate itself is being deleted, so every member is an orphan."""
-
-    releasing: bool = False
-
-
-@dataclass(frozen=True, slots=True)
-class Facts:
-    subject: Subject
-    cause: Enforced | Deleting
-    found: Sequence[Observed]  # the orphans, and the strays to delete
-    members: int = 0
-    source: Answer = field(default_factory=Answer)  # our own
-    peers: Sequence[Peer] = ()
-    listed_at: float = NEVER  # no Estate that existed then is missing from `peers`
-    existing: Collection[EstateRef] = ()  # of the Estates named on what was found
-    lifelines: Collection[Identity] = ()
-    children: Mapping[Identity, Collection[Identity]] = field(default_factory=dict)
-    contents: Mapping[Identity, Contents] = field(default_factory=dict)
-    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # of the last step's actions, by UID
-
-
-@dataclass(slots=True)
-class Questions:
-    """Each with the time from which an answer will do."""
-
-    since: float = NEVER  # for the list of Estates, and for the contents of Namespaces and CRDs
-    pending: dict[EstateRef, float] = field(default_factory=dict)  # our own Estate may be among them
-    standing: dict[EstateRef, float] = field(default_factory=dict)  # answered with a claim or a failure
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,9 +61,7 @@ class _Step:
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._needs = Needs(subject, facts.children, now)
-        self._questions = Questions()
-        self._missing: dict[object, Missing] = {}
-        self._unconfirmed: dict[tuple[int, bool], Hold] = {}
+        self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
 
     def decide(self) -> Decision:
@@ -129,7 +81,8 @@ class _Step:
             uid = departure.orphan.live.uid
             self._tracks[uid] = replace(self._tracks[uid], round=None)
         grants = {uid: grant for uid, grant in self._state.grants.items() if uid in self._tracks}
-        return Decision(replace(self._state, tracks=self._tracks, grants=grants), self._questions, actions, departures)
+        state = replace(self._state, tracks=self._tracks, grants=grants)
+        return Decision(state, self._confirmation.questions, actions, departures)
 
     def _judge(self, departure: Departure) -> Departure:
         """The rules that follow an orphan's own guards, in order."""
@@ -137,7 +90,7 @@ class _Step:
         if isinstance(self._facts.cause, Deleting):
             departure = self._on_deletion(departure)
         if departure.hold and departure.hold.reason == "Claimed" and (claimer := departure.orphan.claimed_by):
-            _ask(self._questions.standing, [claimer], departure.orphan.since)
+            self._confirmation.keep_asking(claimer, departure.orphan.since)
         contents = self._facts.contents.get(departure.identity) if departure.verb is Action.DELETE else None
         hold = departure.hold or self._refused(departure) or self._confirm(departure)
         if hold is None and departure.verb is not Action.RELEASE:
@@ -149,7 +102,7 @@ class _Step:
             return departure
         own, inside = departure.hold, None
         if departure.verb is Action.DELETE and order.is_container(departure.identity):
-            inside, gives_up = self._needs.contents(departure, self._facts.contents.get(departure.identity, _UNLISTED))
+            inside, gives_up = self._needs.contents(departure, self._facts.contents_of(departure.identity))
             departure = replace(departure, gives_up=gives_up)
         if own and not (inside and own.reason in ("Protected", "Grace")):
             return departure
@@ -186,69 +139,10 @@ class _Step:
         return None
 
     def _confirm(self, departure: Departure) -> Hold | None:
-        uid, now = departure.orphan.live.uid, self._now
-        current = self._tracks[uid].round or Round(now, now)
-        missing = self._awaited(departure, current)
-        if not missing and self._is_listed(departure, current.since) and current.is_outdated(now):
-            missing = self._awaited(departure, current := current.repeated(now))
-        self._tracks[uid] = replace(self._tracks[uid], round=current.spoilt() if missing.failed else current)
-        if missing.failed or (missing and current.is_overdue(now)):
-            return self._not_confirmed(missing, current)
-        if self._is_listed(departure, current.since) and not missing:
-            return None
-        return Hold("Grace", "the sources are being asked once more", current.since + PROMPT_SECONDS, asking=True)
-
-    def _is_listed(self, departure: Departure, since: float) -> bool:
-        listed_at = self._facts.listed_at
-        if departure.verb is Action.DELETE and order.is_container(departure.identity):
-            listed_at = min(listed_at, self._facts.contents.get(departure.identity, _UNLISTED).as_of)
-        if listed_at < since:
-            self._questions.since = max(self._questions.since, since)
-        return listed_at >= since
-
-    def _awaited(self, departure: Departure, current: Round) -> Missing:
-        """A withdrawal deletes no object, so it only gives the sharers a moment to declare fields that we give up."""
-        orphan, waived = departure.orphan, departure.orphan.waived(departure.verb)
-        last = leaving.is_last_owner(orphan, self._at) and self._subject.bounds.covers(departure.identity)
-        brief = departure.verb is Action.WITHDRAW and self._now < current.first + HANDOVER_SECONDS
-        sharers = frozenset(orphan.live.estates if brief else ())
-        key = (self._takers.key(departure.identity) if last else sharers, current.since, waived)
-        if key not in self._missing:
-            takers = self._takers.of(departure.identity) if last else set()
-            answers = {ref: replace(self._takers.answer(ref), doubt=None) for ref in sharers}
-            answers |= {ref: self._takers.answer(ref) for ref in takers} | self._own_answer()
-            found = confirmation.missing(
-                (each for each in answers.items() if str(each[0]) not in waived), current.since
-            )
-            _ask(self._questions.pending, found.pending, current.since)
-            _ask(self._questions.standing, found.failed, current.since)
-            self._missing[key] = found
-        return self._missing[key]
-
-    def _own_answer(self) -> dict[EstateRef, Answer]:
-        cause, answer = self._facts.cause, self._facts.source
-        if isinstance(cause, Deleting):
-            return {}
-        return {self._subject.ref: answer if answer.doubt or answer.revision == cause.key else Answer()}
-
-    def _not_confirmed(self, missing: Missing, current: Round) -> Hold:
-        overdue = current.is_overdue(self._now)
-        if (key := (id(missing), overdue)) not in self._unconfirmed:
-            late = dict.fromkeys(missing.pending if overdue else (), "no answer yet")
-            causes = {ref: unknown.cause for ref, unknown in missing.failed.items()} | late
-            own = causes.get(self._subject.ref)
-            others = [f"{ref} ({cause})" for ref, cause in causes.items() if ref != self._subject.ref]
-            doubts = [f"the source cannot confirm that it is still undeclared ({own})"] if own else []
-            doubts += [f"it is not known whether the Estate {listing(others, 3)} declares it"] if others else []
-            ways = f"Mend that{', or take it out of that scope' if others else ''}"
-            if isinstance(self._facts.cause, Deleting):
-                ways += "; otherwise it is released"
-            else:
-                ways += f", or {APPROVE}"
-            again = self._now + (HANDOVER_SECONDS / 2 if overdue else PROMPT_SECONDS) if missing.pending else None
-            message = f"{', and '.join(doubts)}. {ways}"
-            self._unconfirmed[key] = Hold("Unconfirmed", message, again, frozenset(map(str, causes)))
-        return self._unconfirmed[key]
+        uid, last_owner = departure.orphan.live.uid, leaving.is_last_owner(departure.orphan, self._at)
+        current, hold = self._confirmation.check(departure, self._tracks[uid].round, last_owner=last_owner)
+        self._tracks[uid] = replace(self._tracks[uid], round=current)
+        return hold
 
     def _track(self, uid: str) -> Track:
         track = self._state.tracks.get(uid) or Track(self._now)
@@ -288,11 +182,6 @@ class _Step:
 
 def _in_round(hold: Hold) -> bool:
     return hold.asking or hold.reason == "Unconfirmed"
-
-
-def _ask(questions: dict[EstateRef, float], estates: Iterable[EstateRef], since: float) -> None:
-    for ref in estates:
-        questions[ref] = max(questions.get(ref, NEVER), since)
 
 
 def _outermost_release_first(departures: list[Departure], subject: Subject) -> list[Departure]:

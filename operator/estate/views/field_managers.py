@@ -77,7 +77,7 @@ def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -
                 contested_by=against(holder, shown, conflicts),
                 yielded_by=against(holder, shown, yields),
             )
-            if field.contested_by or (path in leaves and (markers or not _is_marker(path))):
+            if field.contested_by or (path in leaves and (markers or not entries.is_marker(path))):
                 listed.append(field)
         ref = refs.get(holder)
         yield FieldManager(
@@ -89,7 +89,3 @@ def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -
             role=observed.estates[ref] if ref else None,
             fields=listed,
         )
-
-
-def _is_marker(path: fields.Path) -> bool:
-    return len(path) == 3 and path[0] == "f:metadata" and marker.is_marker_key(path[2][2:])

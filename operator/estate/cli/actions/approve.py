@@ -17,7 +17,6 @@ from estate.plan.conditions import count, short
 from estate.views.estates import is_judged
 
 _CHANGED = "the plan has changed since it was shown, and nothing of the new one is approved. Run this again."
-_WITHOUT_EVIDENCE = ("Unconfirmed", "Ordered", "Protected")
 
 
 def approve(where: Where, name: str, yes: bool, digest: str | None, patience: float) -> int:
@@ -52,10 +51,10 @@ def _show(estate: Estate, plan: PendingPlan, diff: str) -> None:
     revision = short(estate.status.attempted_revision or "")
     line(Styled(f"Estate {estate.ref} awaits approval", "bold"), f" at {revision}")
     line()
-    held = {each.object: each for each in estate.status.held if each.reason in _WITHOUT_EVIDENCE}
+    held = {each.object: each for each in estate.status.held}
     for change in plan.changes:
         line(action_line(change.action, title(change.object)))
-        if finding := held.get(change.object):
+        if (finding := held.get(change.object)) and (change.takes or finding.reason in ("Unconfirmed", "Ordered")):
             say(f"held, {finding.reason}: {finding.message}", 4, "yellow", hang=2)
         for field in change.fields or ():
             line("    ", field)

@@ -16,7 +16,7 @@ from estate.model.wording import listing
 from estate.plan.conditions import count
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Action
-from estate.plan.pruning import Deleting
+from estate.plan.prune_facts import Deleting
 from estate.plan.report import Findings, Report
 from estate.plan.subject import Subject
 

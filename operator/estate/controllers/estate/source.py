@@ -62,9 +62,8 @@ class LatestRevision:
             self._record(_Attempt(subject.spec, loaded, problem.reason, started))
             raise
         self.revision, self.is_head = revision, True
-        blind = any(each.create for each in subject.spec.for_each) and revision.expansion.has_gaps
-        attempt = _Attempt(subject.spec, loaded, "TargetUnknown" if blind else None, started)
-        self._record(attempt, news=last is None or last.key != revision.key)
+        same = last and (last.key, last.expansion.has_gaps) == (revision.key, revision.expansion.has_gaps)
+        self._record(_Attempt(subject.spec, loaded, None, started), news=not same)
         return revision
 
     def cannot_render(self, spec: Spec | Problem, reason: Reason) -> None:

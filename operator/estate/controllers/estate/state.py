@@ -83,11 +83,13 @@ class EstateState:
         self.listener.keep(set())
 
     def answer(self) -> peers.Answer:
-        """It also declares what the revision in force does, since it would put that back."""
-        answer, enforced = self.source.answer(self.estate.spec), self.applied.revision
-        if enforced is None or enforced.owns is answer.owns:
-            return answer
-        return replace(answer, owns=answer.owns | enforced.owns)
+        """For other Estates. It also declares what the revision in force does, since it would put that back."""
+        answer, latest, enforced = self.source.answer(self.estate.spec), self.source.revision, self.applied.revision
+        if latest and latest.expansion.has_gaps and any(each.create for each in latest.spec.for_each):
+            answer = replace(answer, doubt=answer.doubt or peers.Unknown("TargetUnknown"))
+        if enforced and enforced.owns is not answer.owns:
+            answer = replace(answer, owns=answer.owns | enforced.owns)
+        return answer
 
     def declarations(self) -> Sequence[Desired]:
         return [each.desired for each in (self.applied.revision, self.source.revision) if each]

@@ -41,7 +41,7 @@ async def before_apply(
         changed = entries.absorb(changed, ours, live, body)
     held = entries.held_fields({"metadata": {"managedFields": changed}}).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
-    return entries.let_go(changed, ours, await kept_fields.among(live, dropped)) if dropped else changed
+    return await kept_fields.handed_over(live, changed, dropped) if dropped else changed
 
 
 async def rewrite(

@@ -30,16 +30,20 @@ class KeptFields:
         self._declared = declared
         self._scalers: dict[str, list[Json] | None] = {}
 
-    async def among(self, live: Json, dropped: set[Path]) -> set[Path]:
-        observed, held = Observed.of(live), entries.held_fields(live)
+    async def handed_over(self, live: Json, managed: list[Json], dropped: set[Path]) -> list[Json]:
+        """The entries `managed`, once those of `dropped` that must stay are no longer ours."""
+        ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
         others = await self._peers.sharers([observed])
+        dropped = {path for path in dropped if not entries.is_marker(path)}
         kept: set[Path] = set()
         for other in others:
-            theirs = held.get(Holder(marker.manager_name(other), "Apply"), set())
-            kept |= await self._peers.wanted(other, live, dropped - theirs)
+            heir = Holder(marker.manager_name(other), "Apply")
+            wanted = await self._peers.wanted(other, live, dropped - held.get(heir, set()))
+            managed = entries.share(managed, ours, heir, wanted)
+            kept |= wanted
         if REPLICAS in dropped and await self._is_autoscaled(observed.identity, others):
             kept.add(REPLICAS)
-        return kept
+        return entries.let_go(managed, ours, kept)
 
     async def _is_autoscaled(self, identity: Identity, others: Iterable[EstateRef]) -> bool:
         """By an autoscaler that exists, or that we or a sharer declare."""

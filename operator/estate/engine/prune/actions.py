@@ -63,8 +63,8 @@ class Leaver:
     async def _let_go(self, resource: Resource, live: Json) -> Json:
         """Of the fields that must keep their value when ours go."""
         ours = self._subject.holder
-        kept = await self._kept_fields.among(live, entries.held_fields(live).get(ours, set()))
-        rest = entries.let_go(handover.convertible_entries(self._client, live), ours, kept)
+        managed, held = handover.convertible_entries(self._client, live), entries.held_fields(live).get(ours, set())
+        rest = await self._kept_fields.handed_over(live, managed, held)
         return await handover.rewrite(self._client, ours, resource, live, rest)
 
     async def _withdraw(self, resource: Resource, live: Json) -> bool:

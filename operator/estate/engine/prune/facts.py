@@ -14,7 +14,7 @@ from estate.model.spec import Spec
 from estate.plan import access
 from estate.plan.outcome import Outcome
 from estate.plan.peers import NEVER
-from estate.plan.pruning import Deleting, Enforced, Facts
+from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.subject import Subject
 
 

@@ -19,12 +19,14 @@ from estate.model.observed import Observed
 from estate.model.status import Question
 from estate.plan import approval, leaving, order, pruning
 from estate.plan.approval import Proposal, ProposedChange
+from estate.plan.confirmation import Questions
 from estate.plan.leaving import Departure
 from estate.plan.needs import Contents
 from estate.plan.outcome import Action
 from estate.plan.peers import ALWAYS, NEVER, Answer
+from estate.plan.prune_facts import Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal
-from estate.plan.pruning import Decision, Enforced, Facts, Questions
+from estate.plan.pruning import Decision
 from estate.plan.status import MOST_ENTRIES
 
 _PATIENCE = 0.5  # after this an answer wakes the Estate, so that the pass holds no worker

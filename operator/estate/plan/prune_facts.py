@@ -1,0 +1,51 @@
+"""What the pruning step is told."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from estate.model.identity import EstateRef, Identity
+from estate.model.observed import Observed
+from estate.plan.needs import Contents
+from estate.plan.peers import NEVER, Answer, Peer
+from estate.plan.prune_state import Refusal
+from estate.plan.subject import Subject
+
+_UNLISTED = Contents(NEVER)
+
+
+@dataclass(frozen=True, slots=True)
+class Enforced:
+    """The revision in force."""
+
+    key: str
+    empty: bool = False
+    incomplete: bool = False  # one of its applies failed
+    superseded: bool = False  # a newer revision is refused, or is waiting
+    kept: Mapping[Identity, str] = field(default_factory=dict)  # forEach output that may still be wanted
+    mentions: Mapping[str, Identity] = field(default_factory=dict)  # names that stand in contested fields
+
+
+@dataclass(frozen=True, slots=True)
+class Deleting:
+    """The Estate itself is being deleted, so every member is an orphan."""
+
+    releasing: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    subject: Subject
+    cause: Enforced | Deleting
+    found: Sequence[Observed]  # the orphans, and the strays to delete
+    members: int = 0
+    source: Answer = field(default_factory=Answer)  # our own
+    peers: Sequence[Peer] = ()
+    listed_at: float = NEVER  # no Estate that existed then is missing from `peers`
+    existing: Collection[EstateRef] = ()  # of the Estates named on what was found
+    lifelines: Collection[Identity] = ()
+    children: Mapping[Identity, Collection[Identity]] = field(default_factory=dict)
+    contents: Mapping[Identity, Contents] = field(default_factory=dict)
+    refusals: Mapping[str, Refusal] = field(default_factory=dict)  # of the last step's actions, by UID
+
+    def contents_of(self, container: Identity) -> Contents:
+        return self.contents.get(container, _UNLISTED)

@@ -1,0 +1,64 @@
+"""Thousands of seeded histories against the pure pruning step. ESTATE_MODEL_SEEDS=50000 runs more."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from estate.plan import leaving, needs, pruning
+from estate.plan.confirmation import Confirmation
+from estate.plan.peers import Takers
+from estate.plan.prune_state import Round
+from tests.plan.pruning_model import Model
+
+SEEDS, EVENTS = int(os.environ.get("ESTATE_MODEL_SEEDS", "2000")), 25
+
+
+def play(seeds):
+    deletes = 0
+    for seed in range(seeds):
+        model = Model(seed)
+        try:
+            model.run(EVENTS)
+            model.heal()
+        except AssertionError as error:
+            raise AssertionError(f"seed {seed}: {error}\n{model.story()}") from None
+        deletes += model.deletes
+    return deletes
+
+
+def test_nothing_that_a_source_declares_is_deleted_and_every_orphan_leaves_or_is_reported():
+    assert play(SEEDS) > SEEDS
+
+
+def without(guard):
+    return leaving, "GUARDS", [each for each in leaving.GUARDS if each is not guard]
+
+
+def ignoring_doubt(self, ref, answer=Takers.answer):
+    return replace(answer(self, ref), doubt=None)
+
+
+FAULTS = {
+    "claims": without(leaving.claimed),
+    "grace": without(leaving.grace),
+    "protection": without(leaving.protected),
+    "our own source": (Confirmation, "_own_answer", lambda self: {}),
+    "the other Estates": (Takers, "of", lambda self, identity: set()),
+    "a failed answer": (Takers, "answer", ignoring_doubt),
+    "a new list": (Confirmation, "_is_listed", lambda *_: True),
+    "a new round after a hold": (pruning, "_in_round", lambda hold: True),
+    "a new round after a failure": (Round, "is_outdated", lambda *_: False),
+    "contents": (needs.Needs, "contents", lambda *_: (None, frozenset())),
+    "a child's account": (needs.Needs, "child", lambda *_: None),
+    "the order": (needs.Needs, "order", lambda *_: None),
+    "the turn": (needs.Needs, "turn", lambda *_: None),
+    "the order of releases": (pruning, "_outermost_release_first", lambda departures, _: departures),
+}
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_model_notices_a_rule_that_is_taken_out(monkeypatch, fault):
+    monkeypatch.setattr(*FAULTS[fault])
+    with pytest.raises(AssertionError, match="seed"):
+        play(SEEDS)
