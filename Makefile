@@ -9,7 +9,7 @@ ifdef K8S
 export ESTATE_K8S := $(K8S)
 endif
 
-.PHONY: help demo sandbox test lint generate lock bench soak
+.PHONY: help demo sandbox test quick lint generate lock bench soak
 
 help:
 	@sed -n 's/^\([a-z]*\):.*## \(.*\)/make \1	\2/p' Makefile | expand -t 16
@@ -23,6 +23,9 @@ sandbox: $(READY) ## leave a control plane and the operator running; DIR=folder 
 test: $(READY) ## run the tests; ARGS go to pytest
 	@$(BIN)/python -m compileall -q operator  # the tests start it some sixty times
 	$(BIN)/pytest -n 3 --dist loadfile $(ARGS)
+
+quick: $(READY) ## run the tests that need no server
+	$(BIN)/pytest -n 2 tests/model tests/plan $(ARGS)
 
 lint: $(READY) ## check style, types and layers
 	$(BIN)/ruff check

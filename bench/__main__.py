@@ -13,7 +13,7 @@ MEASUREMENTS = {
     each.__name__: each
     for each in (
         *(one_estate.kubectl, one_estate.helm, one_estate.floor, one_estate.estate, one_estate.without_preflight),
-        *(one_estate.kube_prometheus, one_estate.twenty_thousand, many_estates.thousand),
+        *(one_estate.kube_prometheus, one_estate.twenty_thousand, many_estates.thousand, many_estates.prunes),
     )
 }
 
@@ -48,6 +48,10 @@ LINES = [
     ("  one commit that changes all: to Ready", "commit", "s", None, None),
     ("  a restart: resourceVersions that moved", "restart moved", "", None, 0),
     ("  a restart: a new Estate is Ready, against the catching up", "restart change", "s", "restart catching up", None),
+    ("  a commit that drops one object: to pruned", "one prune", "s", None, None),
+    ("  a commit that drops one object: asks of the repository", "one prune asks", "", None, None),
+    ("  a commit that drops one of each: to pruned", "all prune", "s", None, None),
+    ("  a commit that drops one of each: asks of the repository", "all prune asks", "", None, None),
     ("20,000 foreign objects: requests a second", "foreign requests", "", "rest requests", None),
     ("  memory, after against before", "foreign memory", "", None, 1.1),
 ]

@@ -15,8 +15,9 @@ NAMES = [f"team-{number}" for number in range(1000)]
 WINDOW = 60  # each Estate polls once
 
 
-def files(value):
-    return {f"{name}/all.yaml": workload.as_yaml(workload.small(name, value)) for name in NAMES}
+def files(value, shrunk=()):
+    """The Estates in `shrunk` drop an object."""
+    return {f"{name}/all.yaml": workload.as_yaml(workload.small(name, value)[name in shrunk :]) for name in NAMES}
 
 
 async def thousand():
@@ -39,12 +40,33 @@ async def thousand():
         return figures | {"foreign requests": crowded["requests"], "foreign memory": crowded["MB"] / megabytes}
 
 
-async def all_ready(rig, commit):
+async def prunes():
+    """Every Estate's scope covers every orphan, so each is asked about each."""
+    async with fresh(operator=True) as rig:
+        commit, figures = rig.repository.commit(files("1")), {}
+        await rig.apply_all([rig.estate(name, name, prune={"grace": "0s"}) for name in NAMES], HOME)
+        await all_ready(rig, commit)
+        for label, names in (("one prune", NAMES[:1]), ("all prune", NAMES)):
+            await quiet_machine()
+            commit, asks = rig.repository.commit(files("1", names)), rig.repository.asks
+            with Stopwatch() as pruning:
+                await rig.push()
+                await all_ready(rig, commit, is_pruned)
+            figures |= {label: pruning.seconds, f"{label} asks": rig.repository.asks - asks}
+        assert rig.requests("delete") == len(NAMES)
+        return figures
+
+
+def is_pruned(estate, commit):
+    return is_ready(estate, commit) and not estate["status"].get("held")
+
+
+async def all_ready(rig, commit, done=is_ready):
     waiting = set(NAMES)
     async with asyncio.timeout(900), aclosing(follow(rig.api, ESTATES, Selection(HOME))) as events:
         async for event in events:
             found = [event.body] if isinstance(event, Changed) else event.items
-            waiting -= {estate["metadata"]["name"] for estate in found if is_ready(estate, commit)}
+            waiting -= {estate["metadata"]["name"] for estate in found if done(estate, commit)}
             if not waiting:
                 return
 

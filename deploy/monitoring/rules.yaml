@@ -35,7 +35,7 @@ spec:
       # The reasons left out end by themselves, are asked for, or have the next alert.
       expr: |
         max by (estate_namespace, estate, reason) (
-          estate_held_objects{reason!~"Grace|Ordered|Policy|Terminating|FinalizerBlocked"}
+          estate_held_objects{reason!~"Grace|Policy|Terminating|FinalizerBlocked"}
         ) > 0
         unless on (estate_namespace, estate) estate_suspended == 1
       for: 1h

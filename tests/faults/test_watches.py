@@ -30,6 +30,15 @@ def test_what_happened_while_watches_expired_is_caught_up(proxy, site):
     eventually(lambda: {"configmaps", "estates"} <= {watch.name for watch in proxy.requests(began) if watch.expired})
 
 
+def test_an_error_in_the_watch_on_estates_does_not_end_the_process(operator, proxy, site):
+    process, began = operator.child, time.monotonic()
+    eventually(lambda: any(watch.name == "estates" for watch in proxy.watches()))
+    proxy.expire_watches(503)
+    eventually(lambda: any(watch.expired and watch.name == "estates" for watch in proxy.requests(began)))
+    site.estate("shop", [config_map("one")]).ready()
+    assert operator.running and operator.child is process
+
+
 def test_an_orphan_that_changed_unseen_is_not_deleted_on_old_knowledge(proxy, site):
     estate = site.estate("shop", [config_map(name) for name in ("stays", "replaced", "kept", "plain")]).ready()
     watches = stall(proxy, "configmaps")

@@ -100,7 +100,7 @@ class Proxy:
         self._requests = deque(maxlen=100_000)
         self._faults = []
         self._watches = {}  # each open one, and the event that ends it
-        self._outdated = set()
+        self._outdated = {}
         self._unhang = asyncio.Event()
 
     def __enter__(self):
@@ -147,10 +147,10 @@ class Proxy:
             watch.stalled = True
         return stalled
 
-    def expire_watches(self):
-        """Ends the open ones. An attempt to resume one is told that its version is too old."""
+    def expire_watches(self, code=410):
+        """Ends the open ones. An attempt to resume one gets an error event: by default, that its version is too old."""
         for watch, end in self._watches.copy().items():
-            self._outdated.add(_subject(watch))
+            self._outdated[_subject(watch)] = code
             self._loop.call_soon_threadsafe(end.set)
 
     def _call(self, coroutine):
@@ -176,9 +176,8 @@ class Proxy:
         )
         self._requests.append(request)
         if request.watches and _subject(request) in self._outdated:
-            self._outdated.remove(_subject(request))
-            request.expired = True
-            return web.json_response(text=json.dumps({"type": "ERROR", "object": _status(410)}) + "\n")
+            request.expired, code = True, self._outdated.pop(_subject(request))
+            return web.json_response(text=json.dumps({"type": "ERROR", "object": _status(code)}) + "\n")
         fault = next((fault for fault in self._faults if fault.takes(request)), None)
         try:
             if fault is None or fault.after:

@@ -16,7 +16,7 @@ MEMORY = 16  # what a byte of memory weighs; a byte of disk weighs 1
 _ENTRY = 2048 * MEMORY
 
 
-class Answer(Protocol):
+class Cacheable(Protocol):
     @property
     def weight(self) -> int: ...
 
@@ -24,13 +24,13 @@ class Answer(Protocol):
         """False once its files have been removed from under it."""
 
 
-A = TypeVar("A", bound=Answer)
+A = TypeVar("A", bound=Cacheable)
 
 
 @dataclass(frozen=True, slots=True)
 class _Entry:
     asked_at: float  # infinite for what cannot change
-    outcome: Answer | Problem
+    outcome: Cacheable | Problem
 
     @property
     def weight(self) -> int:
