@@ -325,3 +325,51 @@ def test_the_plan_command_shows_what_another_estate_claims(site, control_plane, 
     assert "held, Claimed:" in blocks["moving"]
     assert f"{site.namespace}/taker" in blocks["moving"]
     assert "held," not in blocks["dropped"]
+
+
+def test_a_revert_made_while_a_slow_estate_holds_the_orphan_saves_it(site, git):
+    ours, theirs = Folder(git, "giver", MOVING, config_map("dropped")), Folder(git, "slow")
+    theirs.estate(site).ready()
+    giver, uid = ours.estate(site).ready(), site.uid("ConfigMap", "moving")
+    ours.commit()
+    with theirs.repository.stalled():
+        giver.reconcile().holds(Unconfirmed=["moving", "dropped"])
+        ours.commit(MOVING)
+    eventually(lambda: site.is_going("ConfigMap", "dropped"))
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_an_approval_does_not_delete_what_has_been_claimed_since(site, git):
+    theirs = Folder(git, "taker")
+    theirs.estate(site, interval="1s").ready().declare(suspend=True).refused("Suspended")
+    giver = site.estate("giver", [KEEP, MOVING]).ready()
+    with policy(site, "ConfigMap", "moving", "DELETE"):
+        theirs.repository.down = True
+        giver.declare([KEEP]).holds(Unconfirmed=["moving"])
+        giver.approve()
+        eventually(lambda: giver.events("PruneFailed"))
+        theirs.commit(MOVING)
+        theirs.repository.down = False
+        giver.holds(Claimed=["moving"])
+    theirs.repository.down = True
+    eventually(lambda: site.get("Estate", "taker")["status"]["rendered"].get("failure"))
+    giver.reconcile().holds(Claimed=["moving"])
+    theirs.commit()
+    theirs.repository.down = False
+    eventually(lambda: site.is_going("ConfigMap", "moving"))
+
+
+def test_a_suspended_estate_answers_again_after_its_input_changes(site, git):
+    site.apply(config_map("files", {"all.yaml": text_of([config_map("one")])}))
+    paused = site.estate("paused", source={"configMap": {"name": "files"}}, scope={"kinds": ["ConfigMap"]}).ready()
+    paused.declare(suspend=True).refused("Suspended")
+    theirs = Folder(git, "broken")
+    theirs.estate(site, interval="1s", scope={"kinds": ["ConfigMap"]}).ready()
+    giver = site.estate("giver", [KEEP, MOVING], scope={"kinds": ["ConfigMap"]}).ready()
+    theirs.repository.down = True
+    giver.declare([KEEP]).holds(Unconfirmed=["moving"])
+    site.outlast_timeouts()
+    site.apply(config_map("files", {"all.yaml": text_of([config_map("two")])}))
+    giver.look()
+    theirs.repository.down = False
+    eventually(lambda: site.is_going("ConfigMap", "moving"))

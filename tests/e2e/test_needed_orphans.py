@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.admission import policy
+from tests.harness.folders import Folder
 from tests.harness.manifests import binding, claim, config_map, crd, deployment, manifest, role, rule, secret
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
@@ -227,3 +228,55 @@ def test_a_controller_stays_while_its_custom_resource_is_held_and_once_approved_
     site.patch(kind, "database", UNBLOCK)
     estate.settled()
     assert site.get("Deployment", "controller") is None
+
+
+@pytest.mark.parametrize("kinds", [[], ["ConfigMap"]])
+def test_a_namespace_stays_while_the_head_of_another_estate_declares_an_object_in_it(site, git, kinds):
+    site.grant_everything()
+    name = f"{site.namespace}-inner"
+    scope, data = {"namespaces": [site.namespace, name]}, config_map("data", namespace=name)
+    unprotected = {"unprotect": ["Namespace"]}
+    giver = site.estate("giver", [KEEP, manifest("v1", "Namespace", name)], scope=scope, prune=unprotected).ready()
+    site.apply(data)
+    theirs = Folder(git, "taker")
+    taker = theirs.estate(site, scope=scope | {"kinds": kinds}, dependsOn=[{"name": "absent"}])
+    taker.refused("DependencyNotReady")
+    theirs.commit(data)
+    assert f"ConfigMap {name}/data" in giver.declare([KEEP]).holds(Protected=[name])[name]
+    theirs.commit()
+    taker.reconcile(), giver.reconcile()
+    eventually(lambda: site.is_going("Namespace", name))
+
+
+def test_a_stranger_that_calls_itself_a_released_child_delays_nothing(site, new_site):
+    tenant = new_site()
+    site.grant_everything()
+    tenant.apply(manifest("v1", "ServiceAccount", "powerless"))
+    settings = config_map("settings", namespace=tenant.namespace)
+    giver = site.estate("giver", [KEEP, settings], scope={"namespaces": [site.namespace, tenant.namespace]}).ready()
+    stranger = tenant.estate("stranger", source={"configMap": {"name": "settings"}}, serviceAccountName="powerless")
+    stranger.annotate("estate.dev/released-by", f"{site.namespace}/giver")
+    stranger.until("Ready", "False")
+    giver.declare([KEEP]).settled()
+    assert tenant.is_going("ConfigMap", "settings")
+
+
+def test_a_released_child_in_another_namespace_keeps_its_account(site, new_site):
+    tenant = new_site()
+    site.grant_everything()
+    account = manifest("v1", "ServiceAccount", "child", namespace=tenant.namespace)
+    spec = {"source": {"inline": ""}, "serviceAccountName": "child"}
+    child = manifest(
+        "estate.dev/v1alpha1", "Estate", "child", namespace=tenant.namespace, annotations=DISABLED, spec=spec
+    )
+    parent = site.estate("parent", [KEEP, account, child], scope={"namespaces": [site.namespace, tenant.namespace]})
+    parent.ready().declare([KEEP, account]).settled()
+    parent.declare([KEEP]).holds(Ordered=["child"])
+    tenant.delete("Estate", "child")
+    eventually(lambda: tenant.is_going("ServiceAccount", "child"))
+
+
+def test_a_child_that_is_held_out_of_scope_keeps_its_account(site):
+    parent, child = family(site)
+    parent.declare([KEEP], scope={"excludeKinds": ["Estate"]}).holds(OutOfScope=["child"], Ordered=NEEDED.values())
+    assert_works(child)

@@ -11,7 +11,7 @@ from estate.model.identity import EstateRef
 from estate.plan import approval, pruning
 from estate.plan.needs import Contents
 from estate.plan.outcome import Action
-from estate.plan.peers import NEVER, Answer, Peer, Unknown, place_of
+from estate.plan.peers import NEVER, Answer, Survey, Unknown, place_of
 from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal
 from tests.harness.observed import OTHER, SHOP
@@ -48,7 +48,8 @@ class Source:
         if self.fetch is None:
             owns = frozenset(self.head)
             answer = Answer(now, doubt=Unknown("down")) if self.down else Answer(now, owns, revision=repr(sorted(owns)))
-            self.fetch = now + (chance.uniform(3, 40) if self.slow else chance.uniform(0, 0.4)), answer
+            took = chance.uniform(3, 40) if self.slow else chance.uniform(0, 0.4)
+            self.fetch = now + took, replace(answer, took=took)
 
     def advance(self, now):
         if self.fetch and self.fetch[0] <= now:
@@ -231,10 +232,8 @@ class Model:
     def facts(self):
         declared = frozenset() if self.deleting else self.enforced
         found = [live for identity, live in self.members.items() if identity not in declared]
-        peers = []
-        for ref in self.known:
-            places = set(map(place_of, self.sources[ref].covers))
-            peers.append(Peer(ref, self.sources[ref].answer, places, set() if ref == STRANGER else places))
+        joiners = {place_of(i): [ref for ref in self.known if i in self.sources[ref].covers] for i in OBJECTS}
+        peers = Survey(joiners, {ref: self.sources[ref].answer for ref in self.known}, {OTHER: joiners.keys()})
         child = self.released_child or any(live.identity == CHILD.identity for live in found)
         if self.contents is None or self.contents.as_of < self.now - 1:
             self.list_contents()
@@ -293,7 +292,9 @@ class Model:
             exists = source.exists_since is not None and source.exists_since < last_held
             if exists and ref != STRANGER and not (ref == SHOP and self.deleting) and identity in source.covers:
                 known = (ref == SHOP or ref in self.known) and identity in source.answer.owns
-                declared = source.head.get(identity, self.now) < last_held
+                # A prompt source must have been asked just now, also if a slow one kept the orphan waiting.
+                asked_since = self.now - 10 if source.answer.took < 1 and not waived else NEVER
+                declared = source.head.get(identity, self.now) < max(last_held, asked_since)
                 assert not (known or declared) or (str(ref) in waived and not (known and ref != SHOP)), (
                     f"{ref} declares {identity}"
                 )

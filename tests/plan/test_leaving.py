@@ -103,6 +103,8 @@ ROWS = [
     (facts(SPACE, ONE, spec=UNPROTECTED, contents=holding(ONE), peers=DOUBTED), {}, ("Delete", "Protected")),
     (facts(SPACE, ONE, contents=holding(ONE), peers=CLAIMED), approved(), ("Delete", "Protected")),
     (facts(SPACE, contents=holding(CLAIM)), approved(str(CLAIM.identity)), ("Delete", None)),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY), peers=CLAIMED), {}, ("Delete", "Protected")),
+    (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY), peers=DOUBTED), {}, ("Delete", "Unconfirmed")),
     # What others need
     (facts(ONE, CHILD, children=NEEDED), {}, ("Delete", "Ordered")),
     (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),
@@ -186,17 +188,44 @@ def test_approving_a_protected_custom_resource_does_not_let_its_controller_go_fi
     assert pruning.step(decision.state, replace(given, found=[ONE]), NOW).actions
 
 
-def test_a_slow_round_is_repeated_and_a_source_that_is_always_slow_still_lets_the_orphan_go():
-    def answered(state, since, now):
-        return pruning.step(state, facts(ONE, peers=[peer(OTHER, ONE, as_of=since)]), now)
+def test_after_a_slow_answer_the_faster_sources_are_asked_again_and_the_slow_one_is_not():
+    def answered(state, now, ours, middling):
+        others = [peer(OTHER, ONE, as_of=NOW, took=30), peer(NEIGHBOUR, ONE, as_of=middling, took=5)]
+        return pruning.step(state, facts(ONE, source=Answer(ours, revision="r1"), peers=others), now)
 
-    asking = decide(facts(ONE, peers=[peer(OTHER, ONE, as_of=NEVER)]))
-    assert asking.questions.pending == {OTHER: NOW}
-    assert answered(asking.state, NOW, NOW + 1).actions
-    again = answered(asking.state, NOW, NOW + 30)
-    assert (again.actions, again.questions.pending) == ([], {OTHER: NOW + 30})
-    assert answered(again.state, NOW + 30, NOW + 65).actions
-    assert not answered(again.state, NOW + 30, NOW + 95).actions
+    first = decide(facts(ONE, peers=[peer(OTHER, ONE, as_of=NEVER)]))
+    assert first.questions.pending == {OTHER: NOW}
+    second = answered(first.state, NOW + 30, ours=NOW, middling=NOW)
+    assert second.questions.pending == {SHOP: NOW + 30, NEIGHBOUR: NOW + 30}
+    third = answered(second.state, NOW + 35, ours=NOW + 30, middling=NOW + 30)
+    assert third.questions.pending == {SHOP: NOW + 35}
+    assert answered(third.state, NOW + 35.1, ours=NOW + 35, middling=NOW + 30).actions
+    assert OTHER in answered(third.state, NOW + 3600, ours=NOW + 3600, middling=NOW + 3600).questions.pending
+
+
+@pytest.mark.parametrize(
+    "setback", [{"peers": CLAIMED}, {"peers": DOUBTED, "refusals": {ONE.uid: Refusal(Action.DELETE, False, "no")}}]
+)
+def test_an_approval_no_longer_waives_an_answer_after_a_claim_or_a_refusal(setback):
+    state = decide(facts(ONE, **setback), **approved(str(OTHER))).state
+    assert state.grants == {ONE.uid: Grant(Action.DELETE)}
+
+
+@pytest.mark.parametrize(("server_failed", "pause"), [(True, 5), (False, 60)])
+def test_an_approved_namespace_is_listed_again_after_a_list_has_failed(server_failed, pause):
+    given = facts(SPACE, contents=holding(unlisted=["Secret"], server_failed=server_failed))
+    assert decide(given, **approved()).departures[0].hold.until == NOW + pause
+
+
+def test_refused_writes_back_off_up_to_the_interval():
+    state, now, pauses = PruneState(), NOW, []
+    for _ in range(8):
+        decision = pruning.step(
+            state, facts(ONE, **DELETING, refusals={ONE.uid: Refusal(Action.DELETE, False, "no")}), now
+        )
+        state, due = decision.state, decision.departures[0].hold.until
+        pauses, now = [*pauses, due - now], due
+    assert pauses == [1, 2, 4, 8, 16, 32, 60, 60]
 
 
 def test_a_digest_covers_everything_that_it_should_and_not_the_order():

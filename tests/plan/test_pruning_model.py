@@ -8,7 +8,6 @@ import pytest
 from estate.plan import leaving, needs, pruning
 from estate.plan.confirmation import Confirmation
 from estate.plan.peers import Takers
-from estate.plan.prune_state import Round
 from tests.plan.pruning_model import Model
 
 SEEDS, EVENTS = int(os.environ.get("ESTATE_MODEL_SEEDS", "2000")), 25
@@ -35,8 +34,8 @@ def without(guard):
     return leaving, "GUARDS", [each for each in leaving.GUARDS if each is not guard]
 
 
-def ignoring_doubt(self, ref, answer=Takers.answer):
-    return replace(answer(self, ref), doubt=None)
+def ignoring_doubt(self, identity, of=Takers.of):
+    return {ref: replace(answer, doubt=None) for ref, answer in of(self, identity).items()}
 
 
 FAULTS = {
@@ -44,11 +43,11 @@ FAULTS = {
     "grace": without(leaving.grace),
     "protection": without(leaving.protected),
     "our own source": (Confirmation, "_own_answer", lambda self: {}),
-    "the other Estates": (Takers, "of", lambda self, identity: set()),
-    "a failed answer": (Takers, "answer", ignoring_doubt),
+    "the other Estates": (Takers, "of", lambda self, identity: {}),
+    "a failed answer": (Takers, "of", ignoring_doubt),
     "a new list": (Confirmation, "_is_listed", lambda *_: True),
     "a new round after a hold": (pruning, "_in_round", lambda hold: True),
-    "a new round after a failure": (Round, "is_outdated", lambda *_: False),
+    "new answers after a wait": (Confirmation, "_renewed", lambda *_: None),
     "contents": (needs.Needs, "contents", lambda *_: (None, frozenset())),
     "a child's account": (needs.Needs, "child", lambda *_: None),
     "the order": (needs.Needs, "order", lambda *_: None),

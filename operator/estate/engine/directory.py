@@ -1,17 +1,19 @@
 """Every Estate in the cluster, whichever process serves it."""
 
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 
 from estate.cluster.api import Api, Selection
 from estate.cluster.errors import ApiError
 from estate.cluster.shared_read import SharedRead
 from estate.model.estate import Estate
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import version_number
 from estate.model.resource import ESTATES
-from estate.plan.peers import NEVER
+from estate.plan.peers import NEVER, would_join
+
+_MOST_PLACES = 1000
 
 
 class Directory:
@@ -31,6 +33,7 @@ class Directory:
         self.refresh = SharedRead(self._list)
         self._fallback = fallback
         self._on_change = on_change
+        self._joiners: dict[Identity, list[EstateRef]] = {}
 
     def seen(self, body: Json, *, deleted: bool = False) -> None:
         metadata = body["metadata"]
@@ -42,12 +45,22 @@ class Directory:
                 self.gone(ref, old.uid)
                 old = None
             new = self.estates[ref] = Estate.of(body, old)
+            if old is None or (old.generation, old.deleting) != (new.generation, new.deleting):
+                self._joiners = {}
             self._on_change(old, new)
 
     def gone(self, ref: EstateRef, uid: str) -> None:
         if (old := self.estates.get(ref)) and old.uid == uid:
             del self.estates[ref]
+            self._joiners = {}
             self._on_change(old, None)
+
+    def joiners(self, place: Identity) -> Sequence[EstateRef]:
+        """The Estates that would join an object there. It is kept, since one commit can make every Estate ask."""
+        if place not in self._joiners:
+            self._joiners = self._joiners if len(self._joiners) < _MOST_PLACES else {}
+            self._joiners[place] = [ref for ref, estate in self.estates.items() if would_join(estate, place)]
+        return self._joiners[place]
 
     async def read_again(self, estate: Estate) -> None:
         if body := await self.api.get(ESTATES, *estate.ref):

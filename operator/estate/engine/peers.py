@@ -17,7 +17,7 @@ from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.plan import conflicts, peers
 from estate.plan.desired import Declared, Desired
-from estate.plan.peers import Answer, Peer, Unknown, place_of
+from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.subject import Subject
 
 
@@ -69,44 +69,46 @@ class Peers:
             self._exists[ref] = await self.directory.exists(ref)
         return {ref for ref in named if self._exists[ref]}
 
-    async def concerned(
-        self, orphans: Collection[Observed], as_of: Callable[[Estate], float], *, claimers_only: bool
-    ) -> list[Peer]:
-        """The Estates that share an orphan, or could take one. `as_of` dates an answer that is read from status."""
+    async def survey(
+        self, objects: Collection[Observed], from_status: Callable[[Estate], Answer], *, claimers_only: bool
+    ) -> Survey:
+        """`from_status` gives the answer of an Estate that this process does not serve."""
         by_place: dict[Identity, list[Identity]] = defaultdict(list)
-        for live in orphans:
+        for live in objects:
             by_place[place_of(live.identity)].append(live.identity)
-        identities, sharers = {live.identity for live in orphans}, {ref for live in orphans for ref in live.estates}
-        candidates = [
-            (estate, places)
-            for estate in self.others()
-            if (places := set(peers.joins_in(estate, by_place))) or (estate.ref in sharers and not estate.deleting)
-        ]
-        writable: dict[EstateRef, set[Identity] | Unknown] = {}
+        joiners = {place: self.directory.joiners(place) for place in by_place}
+        known, identities = dict(self.directory.estates), {live.identity for live in objects}
+        sharers = (ref for live in objects for ref in live.estates if ref in known and not known[ref].deleting)
+        concerned = set(sharers).union(*joiners.values()) - {self._subject.ref}
 
-        async def review(candidate: tuple[Estate, set[Identity]]) -> None:
-            estate, places = candidate
-            asked = self._answer(estate, as_of).owns & identities if claimers_only else None
-            objects = [identity for place in places for identity in by_place[place]] if asked is None else asked
-            writable[estate.ref] = await self._writable(estate, objects)
+        def answers() -> dict[EstateRef, Answer]:
+            return {ref: s.answer() if (s := self.served(ref)) else from_status(known[ref]) for ref in concerned}
 
-        await Workers().each((each for each in candidates if not self._subject.trusts(each[0].ref)), review)
-        return [
-            Peer(e.ref, self._answer(e, as_of), places, writable.get(e.ref, frozenset()), bool(e.status.conditions))
-            for e, places in candidates
-        ]
+        found, trusted = answers(), self._subject.trusted_namespaces
+        writable: dict[EstateRef, Writable] = {}
+
+        async def review(ref: EstateRef) -> None:
+            covered = (i for place, there in by_place.items() if peers.would_join(known[ref], place) for i in there)
+            writable[ref] = await self._writable(
+                known[ref], found[ref].owns & identities if claimers_only else [*covered]
+            )
+
+        strangers = [ref for ref in concerned if ref.namespace not in trusted]
+        await Workers().each(strangers, review)
+        unserved = {ref for ref in strangers if not known[ref].status.conditions}
+        return Survey(joiners, answers() if strangers and not claimers_only else found, writable, unserved)
 
     async def declared(self, objects: set[Identity]) -> set[Identity]:
-        """Those that an Estate with a say declares, whatever its policy and role."""
+        """Those that an Estate with a say is known to declare, whatever its policy and role."""
         found: set[Identity] = set()
         for estate in self.others() if objects else ():
             served = self.served(estate.ref)
             named = {i for each in (served.declarations() if served else ()) for i in each.objects.keys() & objects}
-            named |= self._answer(estate, lambda _: peers.NEVER).owns & objects
+            named |= (served.answer() if served else peers.from_status(estate, peers.NEVER)).owns & objects
             if named and not estate.deleting:
-                rights = set() if self._subject.trusts(estate.ref) else await self._writable(estate, named)
-                peer = Peer(estate.ref, Answer(), writable=rights)
-                found |= {i for i in named if any(peers.has_a_say(self._subject, peer, t) for t in (i, place_of(i)))}
+                trusted = estate.ref.namespace in self._subject.trusted_namespaces
+                rights = named if trusted else await self._writable(estate, named)
+                found |= {identity for identity in named if peers.may_write(rights, identity)}
         return found
 
     def objects_of(self, other: EstateRef) -> Iterator[Declared]:
@@ -123,11 +125,7 @@ class Peers:
             return paths
         return set() if estate.deleting else conflicts.stood_back_from(estate.status, live, paths)
 
-    def _answer(self, estate: Estate, as_of: Callable[[Estate], float]) -> Answer:
-        served = self.served(estate.ref)
-        return served.answer() if served else peers.from_status(estate, as_of(estate))
-
-    async def _writable(self, estate: Estate, objects: Collection[Identity]) -> set[Identity] | Unknown:
+    async def _writable(self, estate: Estate, objects: Collection[Identity]) -> Writable:
         found = await self._rights.writable(estate, objects)
         self.rights_unknown |= isinstance(found, Unknown)
         return found

@@ -21,7 +21,7 @@ from estate.model.status import Status, Unswept
 from estate.plan.approval import ProposedChange
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Outcome
-from estate.plan.peers import ALWAYS, NEVER
+from estate.plan.peers import ALWAYS, NEVER, Answer, from_status
 from estate.plan.subject import Subject
 from estate.sources.polling import stream_of
 
@@ -52,11 +52,11 @@ async def preview(
     """`fetched` is false for a local folder. Raises Problem, Stale or ApiError."""
     stream = stream_of(subject.ref, subject.spec.source) if fetched else None
 
-    def as_of(other: Estate) -> float:
+    def answer_of(other: Estate) -> Answer:
         """Nobody is asked, so status counts as current, unless it is behind the revision that was just fetched."""
         in_step = stream and isinstance(other.spec, Spec) and stream_of(other.ref, other.spec.source) == stream
         rendered = other.status.rendered
-        return NEVER if in_step and rendered and rendered.revision != name else ALWAYS
+        return from_status(other, NEVER if in_step and rendered and rendered.revision != name else ALWAYS)
 
     progress("Looking for members")
     client.members.cover(client.discovery.catalog)
@@ -75,7 +75,7 @@ async def preview(
         strays, unlisted = await find_strays(subject, client, peers, latest.desired.objects)
         going = [*rollout.plan.orphans, *(strays if subject.spec.policy.strays == "Delete" else ())]
         gatherer = Gatherer(subject, client, peers, enforced(latest, outcomes), going, latest.desired.objects)
-        departures = await Pruner(status.prune_limit).forecast(gatherer, as_of)
+        departures = await Pruner(status.prune_limit).forecast(gatherer, answer_of)
         unknown = peers.directory.listed_at == NEVER or not peers.directory.complete or peers.rights_unknown
         unswept = coverage.unswept(subject, client, even_briefly=True) + unlisted
         return Preview(

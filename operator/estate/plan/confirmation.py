@@ -1,7 +1,7 @@
 """The last check before an orphan leaves: every source that matters is asked again, in one round."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from estate.model.identity import EstateRef
 from estate.model.wording import listing
@@ -10,14 +10,17 @@ from estate.plan.leaving import APPROVE, Departure, Hold
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Answer, Takers
 from estate.plan.prune_facts import Deleting, Facts
-from estate.plan.prune_state import PROMPT_SECONDS, Round
+from estate.plan.prune_state import Round
 
+PROMPT_SECONDS = 2.0
+_STRICT_RENEWALS = 4
+_LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
 
 
 @dataclass(slots=True)
-class Questions:
+class Asks:
     """Each with the time from which an answer will do."""
 
     since: float = NEVER  # for the list of Estates, and for the contents of Namespaces and CRDs
@@ -26,59 +29,62 @@ class Questions:
 
 
 @dataclass(frozen=True, slots=True)
-class _Missing:
-    """The answers that a round lacks."""
+class _Tally:
+    """How a round stands."""
 
     pending: bool
     failed: bool
     hold: Hold | None  # None while nothing has failed or is overdue
+    renewed: Round | None  # the round to go on with, if answers have aged
 
 
 class Confirmation:
     """For one step."""
 
     def __init__(self, facts: Facts, takers: Takers, now: float) -> None:
-        self.questions = Questions()
+        self.asks = Asks()
         self._facts = facts
         self._takers = takers
         self._now = now
-        self._known: dict[object, _Missing] = {}
+        self._tallies: dict[object, _Tally] = {}
 
     def check(self, departure: Departure, current: Round | None, *, last_owner: bool) -> tuple[Round, Hold | None]:
         current = current or Round(self._now, self._now)
-        missing = self._missing(departure, current, last_owner)
-        if missing.hold:
-            return current.spoilt() if missing.failed else current, missing.hold
-        if not self._is_listed(departure, current.since) or missing.pending:
+        tally = self._tally(departure, current, last_owner)
+        if tally.hold:
+            return replace(current, failed=True) if tally.failed else current, tally.hold
+        if not self._is_listed(departure, current.since) or tally.pending:
             until = current.since + PROMPT_SECONDS
             return current, Hold("Grace", "the sources are being asked once more", until, asking=True)
-        if current.is_outdated(self._now):
-            return self.check(departure, current.repeated(self._now), last_owner=last_owner)
-        return current, None
+        return self.check(departure, tally.renewed, last_owner=last_owner) if tally.renewed else (current, None)
 
     def keep_asking(self, claimer: EstateRef, since: float) -> None:
         """A suspended Estate polls its source only while it is asked, and its claim may end."""
-        _ask(self.questions.standing, [claimer], since)
+        _ask(self.asks.standing, [claimer], since)
 
     def _is_listed(self, departure: Departure, since: float) -> bool:
         listed_at = self._facts.listed_at
         if departure.verb is Action.DELETE and order.is_container(departure.identity):
             listed_at = min(listed_at, self._facts.contents_of(departure.identity).as_of)
         if listed_at < since:
-            self.questions.since = max(self.questions.since, since)
+            self.asks.since = max(self.asks.since, since)
         return listed_at >= since
 
-    def _missing(self, departure: Departure, current: Round, last_owner: bool) -> _Missing:
+    def _tally(self, departure: Departure, current: Round, last_owner: bool) -> _Tally:
         """A withdrawal deletes no object, so it only gives the sharers a moment to declare fields that we give up."""
-        identity, waived = departure.identity, departure.orphan.waived(departure.verb)
-        takeable = last_owner and self._facts.subject.bounds.covers(identity)
-        brief = departure.verb is Action.WITHDRAW and self._now < current.first + HANDOVER_SECONDS
-        sharers = frozenset(departure.orphan.live.estates if brief else ())
-        if (key := (self._takers.key(identity) if takeable else sharers, current.since, waived)) not in self._known:
-            answers = {ref: Answer(self._takers.answer(ref).as_of) for ref in sharers}
-            answers |= {ref: self._takers.answer(ref) for ref in (self._takers.of(identity) if takeable else ())}
-            self._known[key] = self._weigh(answers | self._own_answer(), current, waived)
-        return self._known[key]
+        facts, identity, waived = self._facts, departure.identity, departure.orphan.waived(departure.verb)
+        at_stake = [identity] if last_owner and facts.subject.bounds.covers(identity) else []
+        if at_stake and departure.verb is Action.DELETE:
+            at_stake += (live.identity for live in facts.contents_of(identity).objects)
+        brief = departure.verb is Action.WITHDRAW and self._now < current.began + HANDOVER_SECONDS
+        sharers = frozenset(departure.orphan.live.estates.keys() & facts.peers.answers.keys() if brief else ())
+        targets = frozenset(map(self._takers.key, at_stake))
+        if (key := (targets, sharers, current, waived)) not in self._tallies:
+            answers = {ref: replace(facts.peers.answers[ref], doubt=None) for ref in sharers}
+            for target in targets:
+                answers.update(self._takers.of(target))
+            self._tallies[key] = self._count(answers | self._own_answer(), current, waived)
+        return self._tallies[key]
 
     def _own_answer(self) -> dict[EstateRef, Answer]:
         cause, answer = self._facts.cause, self._facts.source
@@ -86,21 +92,42 @@ class Confirmation:
             return {}
         return {self._facts.subject.ref: answer if answer.doubt or answer.revision == cause.key else Answer()}
 
-    def _weigh(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Missing:
+    def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
         """An Estate whose answer an approval has waived is still asked, and heard if it is prompt."""
-        overdue, pending, failed = current.is_overdue(self._now), [], {}
-        for ref, answer in sorted(answers.items()):
-            excused = bool(waived) and str(ref) in waived
-            if answer.as_of < current.since:
-                pending += [] if excused and overdue else [ref]
-            elif answer.doubt and not excused:
-                failed[ref] = answer.doubt.cause
-        _ask(self.questions.pending, pending, current.since)
-        _ask(self.questions.standing, failed, current.since)
-        causes = failed | dict.fromkeys(pending if overdue else (), "no answer yet")
+        overdue, since = self._now - current.since > PROMPT_SECONDS, current.since
+        slow = current.slow if self._now <= current.slow_until else frozenset()
+        excused = {ref for ref in answers if str(ref) in waived} if waived else ()
+        unanswered = (ref for ref, each in answers.items() if each.as_of < since)
+        pending = [ref for ref in unanswered if not (ref in slow and answers[ref].as_of > NEVER)]
+        pending = [ref for ref in pending if ref not in excused] if overdue and excused else pending
+        doubts = ((ref, each.doubt) for ref, each in answers.items() if each.doubt and ref not in excused)
+        failed = {ref: doubt.cause for ref, doubt in doubts if answers[ref].as_of >= since or ref in slow}
+        _ask(self.asks.pending, pending, since)
+        _ask(self.asks.standing, failed, since)
+        if not pending and not failed:
+            heard = {ref: each for ref, each in answers.items() if ref not in excused and ref not in slow}
+            return _Tally(False, False, None, self._renewed(heard, current, slow))
+        causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
         hold = Hold("Unconfirmed", self._explain(causes), again, frozenset(map(str, causes))) if causes else None
-        return _Missing(bool(pending), bool(failed), hold)
+        return _Tally(bool(pending), bool(failed), hold, None)
+
+    def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:
+        """While one answer was awaited the orphan was held, and the others have aged. So those are asked again.
+
+        A slow source can never give a new answer, so its own counts for twice as long as it took. The sources are
+        thus asked from the slowest to the fastest. A process that is too busy to see answers in time gets more slack.
+        """
+        now = self._now
+        if current.failed:
+            return Round(current.began, now)
+        oldest = now - PROMPT_SECONDS * max(1, current.renewals - _STRICT_RENEWALS)
+        if not (aged := {ref: each for ref, each in answers.items() if each.as_of < oldest}):
+            return None
+        valid = {ref: each.took for ref, each in aged.items() if now - each.as_of <= 2 * each.took}
+        ends = [current.slow_until] * bool(slow) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
+        until = min(now + _LONGEST_VALIDITY, *ends)
+        return Round(current.began, now, current.renewals + 1, False, slow.union(valid), until)
 
     def _explain(self, causes: Mapping[EstateRef, str]) -> str:
         ours = self._facts.subject.ref

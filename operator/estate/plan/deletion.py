@@ -13,6 +13,7 @@ GIVE_UP_AFTER = 20.0
 @dataclass(frozen=True, slots=True)
 class Progress:
     remaining: Sequence[Departure]  # the members that it waits for
+    troubled: bool = False  # time alone may end the wait
     left_because: str | None = None  # set once the Estate may go; it explains any member that stays
 
 
@@ -35,7 +36,7 @@ class Deletion:
         self._troubled_since = (self._troubled_since or now) if refused or unlisted else None
         overdue = now - (self._troubled_since or now) >= GIVE_UP_AFTER
         if refused and overdue:
-            return Progress(remaining, refusals[0].cause)
+            return Progress(remaining, left_because=refusals[0].cause)
         if not remaining and (overdue or not unlisted):
-            return Progress(remaining, "they are out of scope, and its account may not release them")
-        return Progress(remaining)
+            return Progress(remaining, left_because="they are out of scope, and its account may not release them")
+        return Progress(remaining, troubled=(refused or unlisted) and not overdue)

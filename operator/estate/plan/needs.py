@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
+from estate.model import marker
+from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
+from estate.model.json import digest
 from estate.model.observed import Observed
 from estate.model.wording import listing
 from estate.plan import order
@@ -26,6 +29,7 @@ class Contents:
     unlisted: Sequence[str] = ()  # kinds whose objects are unknown
     declared: Collection[Identity] = ()  # what we or another Estate declare in it, whether or not that exists
     estates: Collection[EstateRef] = ()  # the other Estates that exist, of those named on the objects
+    server_failed: bool = False  # a list failed for a reason that may soon pass
 
     def without(self, deleted: Collection[str]) -> Self:
         return replace(self, objects=[live for live in self.objects if live.uid not in deleted])
@@ -48,10 +52,17 @@ class _Obstacle(NamedTuple):
 class Needs:
     """Give it the departures in the order of leaving: each is judged against those before it."""
 
-    def __init__(self, subject: Subject, children: Mapping[Identity, Collection[Identity]], now: float) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        children: Mapping[Identity, Collection[Identity]],
+        claimed: Collection[Identity],
+        now: float,
+    ) -> None:
         """`children` are the child Estates that are orphans or were released, each with what it reads and acts as."""
         self._subject = subject
         self._children = children
+        self._claimed = claimed
         self._now = now
         self._judged: dict[Identity, Departure] = {}
         self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each reason
@@ -69,8 +80,9 @@ class Needs:
         waivers = frozenset(each.waiver for each in obstacles if each.waiver)
         if not (left := [each for each in obstacles if each.waiver not in waived]):
             return None, waivers
-        again = self._now + (_RETRY_SECONDS if contents.unlisted else _RELIST_SECONDS)
-        timed = not is_protected(departure.identity, self._subject.spec.prune)  # no watch tells what is inside
+        again = self._now + (_RETRY_SECONDS if contents.server_failed else _RELIST_SECONDS)
+        # No watch tells what is inside. That only matters once nothing else stands in the way.
+        timed = departure.orphan.grant or not is_protected(departure.identity, self._subject.spec.prune)
         lasting = any(each.lasting for each in left)
         return Hold("Protected", f"{left[0].message}; {APPROVE}", again if timed else None, lasting=lasting), waivers
 
@@ -143,8 +155,22 @@ class Needs:
 
     def _stays(self, live: Observed, ours: Departure | None, contents: Contents) -> bool:
         """Unprotecting Namespaces or CRDs gives up strangers' objects in them, but not those marked to stay."""
-        if live.prune_disabled or any(estate in contents.estates for estate in live.estates):
+        if live.prune_disabled or live.identity in self._claimed or any(e in contents.estates for e in live.estates):
             return True
         if ours and (ours.instead_of or ours.verb is Action.DELETE):
             return ours.instead_of is not None
         return live.identity in self._children or is_protected(live.identity, self._subject.spec.prune)
+
+
+def release_mark(parent: Subject, child_uid: str) -> str:
+    """The value of estate.dev/released-by. Only someone who can read the parent's UID could forge it."""
+    return f"{parent.ref} {digest([parent.uid, child_uid])[-16:]}"
+
+
+def is_child(subject: Subject, other: Estate, is_member: bool) -> bool:
+    """Anyone can mark an Estate in their own namespace as a member, so one that is far outside the scope is none."""
+    trusted, mark = other.ref.namespace in subject.trusted_namespaces, other.annotations.get(marker.RELEASED_BY, "")
+    if is_member:
+        places = (other.ref.identity, Identity("", "ServiceAccount", other.ref.namespace, ""))
+        return trusted or any(map(subject.bounds.covers, places))
+    return mark == release_mark(subject, other.uid) or (trusted and mark.partition(" ")[0] == str(subject.ref))

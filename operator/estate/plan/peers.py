@@ -1,10 +1,9 @@
 """Which other Estates could take an orphan, and what they say about it."""
 
 import math
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
@@ -34,15 +33,22 @@ class Answer:
     owns: AbstractSet[Identity] = frozenset()  # what it is known to declare as an owner
     doubt: Unknown | None = None  # why it may declare more
     revision: str | None = None  # the key of the revision that its source gave
+    took: float = 0.0  # seconds from the question to this answer
+
+
+Writable = AbstractSet[Identity] | Unknown  # whole places, or single objects
 
 
 @dataclass(frozen=True, slots=True)
-class Peer:
-    ref: EstateRef
-    answer: Answer
-    places: Collection[Identity] = ()  # those of our orphans' places in which it would join an object
-    writable: AbstractSet[Identity] | Unknown = frozenset()  # the places and objects that its account may write
-    served: bool = True  # some operator has written its status
+class Survey:
+    """The other Estates that some orphans concern."""
+
+    joiners: Mapping[Identity, Sequence[EstateRef]] = field(default_factory=dict)  # by place
+    answers: Mapping[EstateRef, Answer] = field(default_factory=dict)  # theirs, and the sharers'
+    writable: Mapping[EstateRef, Writable] = field(
+        default_factory=dict
+    )  # by the accounts of those that we do not trust
+    unserved: Collection[EstateRef] = ()  # no operator has ever written their status
 
 
 def place_of(identity: Identity) -> Identity:
@@ -50,53 +56,54 @@ def place_of(identity: Identity) -> Identity:
     return identity if identity.group_kind == NAMESPACE else identity._replace(name="")
 
 
-def joins_in(estate: Estate, places: Iterable[Identity]) -> list[Identity]:
-    if estate.deleting:
-        return []
-    if not isinstance(estate.spec, Spec):
-        return list(places)  # its scope cannot be read
-    if estate.spec.policy.shared != "Join":
-        return []
-    return list(filter(Bounds(estate.ref, estate.spec.scope).covers, places))
+def would_join(estate: Estate, place: Identity) -> bool:
+    if not isinstance(spec := estate.spec, Spec):
+        return not estate.deleting  # its scope cannot be read
+    return not estate.deleting and spec.policy.shared == "Join" and Bounds(estate.ref, spec.scope).covers(place)
 
 
-def has_a_say(subject: Subject, peer: Peer, about: Identity) -> bool:
-    """An Estate that could never write the object must not be able to delay us."""
-    if subject.trusts(peer.ref):
-        return True
-    return peer.served if isinstance(peer.writable, Unknown) else about in peer.writable
+def may_write(rights: Writable, identity: Identity, *, served: bool = True) -> bool:
+    """Where rights cannot be looked up, only an Estate that no operator serves is sure to take nothing."""
+    return served if isinstance(rights, Unknown) else identity in rights or place_of(identity) in rights
 
 
 class Takers:
-    """The Estates that could take each orphan. It is indexed by place, because there may be thousands of both."""
+    """The Estates that could take each orphan. One that could never write it must not be able to delay us."""
 
-    def __init__(self, subject: Subject, peers: Iterable[Peer]) -> None:
-        self._by_target: dict[Identity, list[EstateRef]] = defaultdict(list)
-        self._peers = {peer.ref: peer for peer in peers}
-        for peer in self._peers.values():
-            rights = () if isinstance(peer.writable, Unknown) else peer.writable
-            by_name = (each for each in rights if place_of(each) in peer.places)
-            for target in {*peer.places, *by_name}:
-                if has_a_say(subject, peer, target):
-                    self._by_target[target].append(peer.ref)
+    def __init__(self, subject: Subject, survey: Survey) -> None:
+        self._trusted = subject.trusted_namespaces
+        self._survey = survey
+        self._named = {
+            each for rights in survey.writable.values() if not isinstance(rights, Unknown) for each in rights
+        }
+        self._known: dict[Identity, dict[EstateRef, Answer]] = {}
 
     def key(self, identity: Identity) -> Identity:
-        """Equal for orphans that have the same takers."""
-        return identity if identity in self._by_target else place_of(identity)
+        """Equal for orphans that have the same takers. There may be thousands of both."""
+        return identity if identity in self._named else place_of(identity)
 
-    def of(self, identity: Identity) -> set[EstateRef]:
-        return {*self._by_target.get(place_of(identity), ()), *self._by_target.get(identity, ())}
+    def of(self, identity: Identity) -> Mapping[EstateRef, Answer]:
+        if (key := self.key(identity)) not in self._known:
+            answers, writable, unserved = self._survey.answers, self._survey.writable, self._survey.unserved
+            self._known[key] = {
+                ref: answers[ref]
+                for ref in self._survey.joiners.get(place_of(identity), ())
+                if ref in answers
+                and (
+                    ref.namespace in self._trusted
+                    or may_write(writable.get(ref, frozenset()), identity, served=ref not in unserved)
+                )
+            }
+        return self._known[key]
 
-    def answer(self, ref: EstateRef) -> Answer:
-        return self._peers[ref].answer if ref in self._peers else Answer(ALWAYS)
-
-    def claims(self, orphans: AbstractSet[Identity]) -> dict[Identity, EstateRef]:
-        claims: dict[Identity, EstateRef] = {}
-        for ref, peer in sorted(self._peers.items()):
-            for identity in peer.answer.owns & orphans:
-                if any(ref in self._by_target.get(target, ()) for target in (identity, place_of(identity))):
-                    claims.setdefault(identity, ref)
-        return claims
+    def claims(self, objects: AbstractSet[Identity]) -> dict[Identity, EstateRef]:
+        claimers = [ref for ref, answer in self._survey.answers.items() if not answer.owns.isdisjoint(objects)]
+        return {
+            identity: ref
+            for ref in sorted(claimers, reverse=True)
+            for identity in self._survey.answers[ref].owns & objects
+            if ref in self.of(identity)
+        }
 
 
 def to_status(
@@ -114,7 +121,7 @@ def to_status(
     )
 
 
-def from_status(estate: Estate, as_of: float) -> Answer:
+def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     rendered = estate.status.rendered
     if rendered is None:
         return Answer()
@@ -122,4 +129,4 @@ def from_status(estate: Estate, as_of: float) -> Answer:
     owns = frozenset(Identity(*parts) for each in listed if len(parts := each.split("/", 3)) == 4)
     doubt = rendered.failure or ("TooManyClaims" if rendered.total_claims > len(owns) else None)
     current = rendered.generation == estate.generation
-    return Answer(as_of if current else NEVER, owns, Unknown(doubt) if doubt else None)
+    return Answer(as_of if current else NEVER, owns, Unknown(doubt) if doubt else None, took=took)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
 from estate.plan.needs import Contents
-from estate.plan.peers import NEVER, Answer, Peer
+from estate.plan.peers import NEVER, Answer, Survey
 from estate.plan.prune_state import Refusal
 from estate.plan.subject import Subject
 
@@ -39,7 +39,7 @@ class Facts:
     found: Sequence[Observed]  # the orphans, and the strays to delete
     members: int = 0
     source: Answer = field(default_factory=Answer)  # our own
-    peers: Sequence[Peer] = ()
+    peers: Survey = field(default_factory=Survey)
     listed_at: float = NEVER  # no Estate that existed then is missing from `peers`
     existing: Collection[EstateRef] = ()  # of the Estates named on what was found
     lifelines: Collection[Identity] = ()

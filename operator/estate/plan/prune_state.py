@@ -4,35 +4,21 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+from estate.model.identity import EstateRef
 from estate.plan.leaving import Grant, default_limit
 from estate.plan.outcome import Action
-
-PROMPT_SECONDS = 2.0
-_LONGEST_ROUND = 600.0
 
 
 @dataclass(frozen=True, slots=True)
 class Round:
-    """It begins when no guard holds the orphan any more. Answers from before that count for nothing."""
+    """The asking of the sources. It begins when no guard holds the orphan any more."""
 
-    since: float
-    first: float  # when the first of several rounds in a row began
-    allowed: float | None = PROMPT_SECONDS  # how long it may take. None once an answer has failed.
-
-    def is_overdue(self, now: float) -> bool:
-        return now - self.since > PROMPT_SECONDS
-
-    def is_outdated(self, now: float) -> bool:
-        """While one answer was awaited the orphan was held, so the other answers have aged."""
-        return self.allowed is None or now - self.since > self.allowed
-
-    def spoilt(self) -> "Round":
-        return replace(self, allowed=None)
-
-    def repeated(self, now: float) -> "Round":
-        """The next may take twice as long, or a source that is always slow would hold every delete."""
-        allowed = PROMPT_SECONDS if self.allowed is None else min(2 * (now - self.since), _LONGEST_ROUND)
-        return Round(now, self.first, allowed)
+    began: float
+    since: float  # older answers count for nothing; it moves on when answers have aged
+    renewals: int = 0
+    failed: bool = False  # an answer has failed, so all are asked again once it comes
+    slow: frozenset[EstateRef] = frozenset()  # those whose answers from before `since` still count
+    slow_until: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,26 +8,26 @@ the sources (confirmation.py).
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from estate.model.identity import Identity
 from estate.model.schema import seconds
 from estate.plan import leaving, order
-from estate.plan.confirmation import HANDOVER_SECONDS, Confirmation, Questions
-from estate.plan.leaving import Departure, Hold, Orphan, Situation
+from estate.plan.confirmation import HANDOVER_SECONDS, Asks, Confirmation
+from estate.plan.leaving import Departure, Grant, Hold, Orphan, Situation
 from estate.plan.needs import Needs
 from estate.plan.outcome import Action
-from estate.plan.peers import ALWAYS, NEVER, Takers
+from estate.plan.peers import NEVER, Takers
 from estate.plan.policy import other_owners
 from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal, Retry, Round, Track
 from estate.plan.subject import Subject
 
-_LONGEST_RETRY_ON_DELETION = 5.0
 _SMALLEST_BATCH = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Decision:
     state: PruneState
-    questions: Questions
+    questions: Asks
     actions: Sequence[Departure]  # to carry out now, in any order
     departures: Sequence[Departure]  # of all that was found
 
@@ -47,7 +47,7 @@ def step(state: PruneState, facts: Facts, now: float) -> Decision:
 
 def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]:
     """How things would stand once the grace is over, if the answers at hand were new."""
-    asked = Round(0.0, NEVER, allowed=ALWAYS)
+    asked = Round(NEVER, 0.0)
     tracks = {live.uid: Track(NEVER, asked) for live in facts.found}
     return step(replace(state, tracks=tracks), facts, now).departures
 
@@ -60,7 +60,8 @@ class _Step:
         self._subject = subject = facts.subject
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
-        self._needs = Needs(subject, facts.children, now)
+        self._claims = self._takers.claims(_at_stake(facts))
+        self._needs = Needs(subject, facts.children, self._claims, now)
         self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
 
@@ -81,8 +82,12 @@ class _Step:
             uid = departure.orphan.live.uid
             self._tracks[uid] = replace(self._tracks[uid], round=None)
         grants = {uid: grant for uid, grant in self._state.grants.items() if uid in self._tracks}
+        # The delete stays approved, but not without evidence: what was unknown then may be known by the next attempt.
+        for each in (each for each in departures if each.hold and each.hold.reason in ("Claimed", "Refused")):
+            if grant := grants.get(each.orphan.live.uid):
+                grants[each.orphan.live.uid] = Grant(grant.verb)
         state = replace(self._state, tracks=self._tracks, grants=grants)
-        return Decision(state, self._confirmation.questions, actions, departures)
+        return Decision(state, self._confirmation.asks, actions, departures)
 
     def _judge(self, departure: Departure) -> Departure:
         """The rules that follow an orphan's own guards, in order."""
@@ -149,8 +154,7 @@ class _Step:
         if (refusal := self._facts.refusals.get(uid)) is None:
             return track
         attempts = track.retry.attempts + 1 if track.retry else 1
-        deleting = isinstance(self._facts.cause, Deleting)
-        longest = _LONGEST_RETRY_ON_DELETION if deleting else seconds(self._facts.subject.spec.interval)
+        longest = seconds(self._facts.subject.spec.interval)
         return replace(track, retry=Retry(refusal, attempts, self._now + min(2.0 ** min(attempts - 1, 20), longest)))
 
     def _situation(self) -> Situation:
@@ -165,7 +169,6 @@ class _Step:
     def _orphans(self) -> Iterable[Orphan]:
         facts, ref = self._facts, self._subject.ref
         revision = facts.cause if isinstance(facts.cause, Enforced) else Enforced("")
-        claims = self._takers.claims({live.identity for live in self._subject.in_scope(facts.found)})
         for live in facts.found:
             yield Orphan(
                 live,
@@ -175,9 +178,14 @@ class _Step:
                 lifeline=live.identity in facts.lifelines,
                 kept=revision.kept.get(live.identity),
                 mentioned_by=revision.mentions.get(live.identity.name),
-                claimed_by=claims.get(live.identity),
+                claimed_by=self._claims.get(live.identity),
                 grant=self._state.grants.get(live.uid),
             )
+
+
+def _at_stake(facts: Facts) -> set[Identity]:
+    inside = (live for contents in facts.contents.values() for live in contents.objects)
+    return {live.identity for live in (*facts.subject.in_scope(facts.found), *inside)}
 
 
 def _in_round(hold: Hold) -> bool:

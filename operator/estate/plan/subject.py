@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import manager_name
 from estate.model.observed import Observed
@@ -15,13 +16,14 @@ from estate.plan.scope import Bounds
 @dataclass(frozen=True, slots=True)
 class Subject:
     ref: EstateRef
+    uid: str
     spec: Spec
     bounds: Bounds
     operator_namespace: str
 
     @classmethod
-    def of(cls, ref: EstateRef, spec: Spec, operator_namespace: str, served: Collection[str] = ()) -> Self:
-        return cls(ref, spec, Bounds(ref, spec.scope, served), operator_namespace)
+    def of(cls, estate: Estate, spec: Spec, operator_namespace: str, served: Collection[str] = ()) -> Self:
+        return cls(estate.ref, estate.uid, spec, Bounds(estate.ref, spec.scope, served), operator_namespace)
 
     @property
     def holder(self) -> Holder:
@@ -35,5 +37,7 @@ class Subject:
         """Anyone can forge a member in their own namespace. One outside the scope is listed, and counts for nothing."""
         return [member for member in members if self.bounds.covers(member.identity)]
 
-    def trusts(self, other: EstateRef) -> bool:
-        return other.namespace in (self.ref.namespace, self.operator_namespace)
+    @property
+    def trusted_namespaces(self) -> tuple[str, str]:
+        """An Estate in one of these has a say in our deletes, whatever its account may do."""
+        return self.ref.namespace, self.operator_namespace

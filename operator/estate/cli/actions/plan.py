@@ -86,7 +86,7 @@ async def _preview(
         rendering = await renderer.render(
             snapshot, spec, Target(estate.ref, discovery.version, discovery.catalog), access
         )
-    subject, attempt = Subject.of(estate.ref, spec, request.operator_namespace), 1
+    subject, attempt = Subject.of(estate, spec, request.operator_namespace), 1
     ducks = DuckTypes(session.api, discovery, lambda: None, manage=False)
     for body in await session.api.list(DUCK_TYPES, Selection()) if spec.for_each else ():
         ducks.seen(body, False)

@@ -58,7 +58,7 @@ def _is_held_orphan(estate: Estate, live: Observed) -> bool:
 
 async def _release_now(session: Session, estate: Estate, spec: Spec, live: Observed) -> None:
     """The operator's own release, with the user's rights."""
-    subject = Subject.of(estate.ref, spec, operator_namespace="")
+    subject = Subject.of(estate, spec, operator_namespace="")
     client = MemberClient(session.api, session.discovery, Members(session.api))
     try:
         await Leaver(subject, client, Peers.of_user(subject, session.api, session.discovery)).leave(

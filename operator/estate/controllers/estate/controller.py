@@ -146,7 +146,7 @@ class EstateController:
             changed = now.generation != estate.generation and (now.deleting or now.suspended)
             return changed or self._store.get(ref) is not state
 
-        subject = Subject.of(ref, spec, services.operator_namespace, services.namespaces)
+        subject = Subject.of(estate, spec, services.operator_namespace, services.namespaces)
         workers = Workers(interrupted, lambda: services.queue.has_just_begun(ref))
         client = MemberClient(services.account(ref, spec), services.discovery, services.members, workers)
         rights = Rights(services.api, services.discovery, services.namespaces)

@@ -20,7 +20,7 @@ from estate.plan.prune_facts import Deleting
 from estate.plan.report import Findings, Report
 from estate.plan.subject import Subject
 
-_WHILE_UNLISTED = 2.0
+_WHILE_TROUBLED = 2.0
 
 
 async def finalize(this: Pass) -> Report | None:
@@ -54,7 +54,7 @@ async def finalize(this: Pass) -> Report | None:
             this.reporter.event(this.estate, "SweepIncomplete", message, warning=True)
         return None
     findings.add_pruning(this, found, replace(decision, departures=progress.remaining))
-    this.wake_at([time.monotonic() + _WHILE_UNLISTED] * unlisted)
+    this.wake_at([time.monotonic() + _WHILE_TROUBLED] * progress.troubled)
     waiting = f"Waiting for {count(len(progress.remaining), 'member')}; see the Pruned condition."
     advice = "Set spec.deletionPolicy: Release to stop waiting."
     return Report(Problem(Reason.DELETING, f"{waiting} {advice}"), findings=found)

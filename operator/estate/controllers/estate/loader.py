@@ -41,7 +41,10 @@ def backoff(failures: int, spec: Spec) -> float:
 
 
 class Loader:
-    """Times are by the monotonic clock. `since` means that no answer older than that will do."""
+    """Times are by the monotonic clock. `since` means that no answer older than that will do.
+
+    `poll` and `ask` raise `_since`, and the load that starts next makes that the `as_of` of its result.
+    """
 
     def __init__(
         self,
@@ -67,8 +70,9 @@ class Loader:
         self._since = self._polled = NEVER  # `_polled` leaves asks out
         self._needed = NEVER  # a result older than this is known to be out of date
         self._turn = NEVER  # when the last ask is served
+        self._asked_at: float | None = None  # of the first ask that is not answered yet
         self._wanted_back = False
-        self.as_of = NEVER
+        self.as_of, self.took = NEVER, 0.0
         self.result: Loaded | None = None
 
     @property
@@ -111,8 +115,10 @@ class Loader:
             self._since = max(self._since, turn)
             self._again.set()
 
+        since = max(since, self._needed)
         if since > max(self.as_of, self._turn):
             now = time.monotonic()
+            self._asked_at = self._asked_at or now
             self._turn = self._services.pacer.turn(self._ref, spec.source, since, now)
             asyncio.get_running_loop().call_later(max(self._turn - now, 0) + _TIMER_ERROR, serve, self._turn)
 
@@ -147,7 +153,7 @@ class Loader:
                 self.poll(ended)  # what another Estate has fetched since then is as good
 
     async def _load_and_tell(self) -> Loaded:
-        spec, since, services = self._spec, self._since, self._services
+        spec, since, services, started = self._spec, self._since, self._services, time.monotonic()
         account = services.account(self._ref, spec)
         inputs = self._inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
         self._inputs = inputs
@@ -161,6 +167,8 @@ class Loader:
         if news:
             self.result = result
         asked, self.as_of = self.as_of < self._turn, since
+        self.took = time.monotonic() - (self._asked_at or started)
+        self._asked_at = started if self.as_of < self._turn else None
         self._finished.set()
         if news or self._wanted_back:
             self._wanted_back = False

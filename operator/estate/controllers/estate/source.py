@@ -45,6 +45,11 @@ class LatestRevision:
         self._changed = asyncio.Event()
 
     @property
+    def inputs(self) -> tuple[object, ...]:
+        """While these stay the same objects, so does the answer."""
+        return self._attempt, self.loader.result, self.loader.as_of, self.loader.pending
+
+    @property
     def name(self) -> str | None:
         return self._attempt.loaded.revision if self._attempt.loaded else None
 
@@ -79,9 +84,11 @@ class LatestRevision:
             failure = failure if attempt.loaded.revision else None  # its server need not be up
         as_of = min(self.loader.as_of, attempt.started) if spec.for_each else self.loader.as_of
         as_of = NEVER if self.loader.pending or not current else ALWAYS if is_constant(spec) else as_of
+        # What it last declared still holds objects while its source is broken, unless that is another source now.
+        owns = revision.owns if revision and (not failure or revision.spec.source == spec.source) else frozenset()
         if failure or revision is None:
-            return Answer(as_of, doubt=Unknown(failure or Reason.RECONCILING))
-        return Answer(as_of, revision.owns, revision=revision.key if as_of > NEVER else None)
+            return Answer(as_of, owns, Unknown(failure or Reason.RECONCILING))
+        return Answer(as_of, owns, None, revision.key if as_of > NEVER else None, self.loader.took)
 
     def ask(self, spec: Spec, since: float) -> bool:
         """True if the question is new."""

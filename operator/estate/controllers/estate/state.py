@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
+from operator import is_
 
 from estate.controllers.estate.account import AccountCheck
 from estate.controllers.estate.applied import Applied
@@ -42,6 +43,7 @@ class EstateState:
         self._is_asked = is_asked
         self._spec_seen_at = time.monotonic()
         self._idle = False
+        self._answer: tuple[tuple[object, ...], peers.Answer] | None = None
         self._questions: dict[str, float] = {}  # from other processes: when each was first seen
         loader = Loader(ref, services, self._may_poll, partial(on_load, self), self._answered)
         failed = (c.last_transition_time for c in status.conditions if (c.type, c.reason) == ("Healthy", "Failed"))
@@ -83,7 +85,14 @@ class EstateState:
         self.listener.keep(set())
 
     def answer(self) -> peers.Answer:
-        """For other Estates. It also declares what the revision in force does, since it would put that back."""
+        """For other Estates. It is kept, since a thousand may ask in each of their steps."""
+        inputs = (self.estate.spec, self.applied.revision, *self.source.inputs)
+        if self._answer is None or not all(map(is_, inputs, self._answer[0])):
+            self._answer = inputs, self._new_answer()
+        return self._answer[1]
+
+    def _new_answer(self) -> peers.Answer:
+        """It also declares what the revision in force does, since it would put that back."""
         answer, latest, enforced = self.source.answer(self.estate.spec), self.source.revision, self.applied.revision
         if latest and latest.expansion.has_gaps and any(each.create for each in latest.spec.for_each):
             answer = replace(answer, doubt=answer.doubt or peers.Unknown("TargetUnknown"))

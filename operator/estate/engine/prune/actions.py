@@ -12,7 +12,7 @@ from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
-from estate.plan import entries, order
+from estate.plan import entries, needs, order
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Action
 from estate.plan.prune_state import Refusal
@@ -87,7 +87,8 @@ class Leaver:
         ref, ours = self._subject.ref, self._subject.holder
         labels = [marker.label_key(ref), *([marker.MANAGED] if last else [])]
         annotations = [marker.provenance_key(ref), *([marker.OBJECT, marker.MADE_FOR] if last else [])]
-        child = {marker.RELEASED_BY: str(ref)} if resource.group_kind == order.ESTATE else {}
+        is_estate = resource.group_kind == order.ESTATE
+        child = {marker.RELEASED_BY: needs.release_mark(self._subject, live["metadata"]["uid"])} if is_estate else {}
         unmarked = {"labels": dict.fromkeys(labels), "annotations": dict.fromkeys(annotations) | child}
         rest = entries.released(entries.entries_of(live), ours)
         after = await handover.rewrite(self._client, ours, resource, live, rest, unmarked)

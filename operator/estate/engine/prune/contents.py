@@ -30,13 +30,15 @@ async def list_contents(
         ours = {identity for r in resources for identity in declared if identity.group_kind == r.group_kind}
     selection = Selection(container.name if container.group_kind == NAMESPACE else "", metadata_only=True)
     found: list[Observed] = []
+    codes: set[int] = set()
 
     async def list_kind(resource: Resource) -> None:
         try:
             found.extend(map(Observed.of, await client.account.list(resource, selection)))
-        except ApiError:
+        except ApiError as error:
             unlisted.append(resource.kind)
+            codes.add(error.code)
 
     await client.workers.each(resources, list_kind)
     theirs = await peers.declared({live.identity for live in found})
-    return Contents(started, found, sorted(unlisted), ours | theirs, await peers.sharers(found))
+    return Contents(started, found, sorted(unlisted), ours | theirs, await peers.sharers(found), bool(codes - {403}))

@@ -8,12 +8,13 @@ from estate.engine.prune.lifelines import lifelines
 from estate.engine.revision import Revision
 from estate.model import marker
 from estate.model.estate import Estate
-from estate.model.identity import Identity
+from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
 from estate.model.spec import Spec
-from estate.plan import access
+from estate.plan import access, needs, order
+from estate.plan.needs import Contents
 from estate.plan.outcome import Outcome
-from estate.plan.peers import NEVER
+from estate.plan.peers import NEVER, Answer
 from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.subject import Subject
 
@@ -57,12 +58,19 @@ class Gatherer:
             if live and bool(live.role(ref)) == bool(then.role(ref)) and (live.uid not in done or live.deleted_at)
         ]
 
-    async def facts(self, found: Sequence[Observed], as_of: Callable[[Estate], float], *, asking: bool) -> Facts:
+    async def facts(
+        self,
+        found: Sequence[Observed],
+        contents: Mapping[Identity, Contents],
+        from_status: Callable[[Estate], Answer],
+        *,
+        asking: bool,
+    ) -> Facts:
         """Until a round is open, only the rights of Estates that claim an orphan are worth a request."""
         subject, peers = self.subject, self.peers
         in_scope, listed_at = subject.in_scope(found), peers.directory.listed_at
-        children = dict(self._children(in_scope))
-        accounts = {subject.account, *(i for needs in children.values() for i in needs if i.kind == "ServiceAccount")}
+        inside, children = [live for each in contents.values() for live in each.objects], dict(self._children(found))
+        accounts = {subject.account, *(i for inputs in children.values() for i in inputs if i.kind == "ServiceAccount")}
         if unknown := accounts - self._lifelines.keys():
             self._lifelines |= await lifelines(subject, self.client, [live.identity for live in in_scope], unknown)
         return Facts(
@@ -71,20 +79,21 @@ class Gatherer:
             found,
             members=self._members,
             existing=await peers.sharers(in_scope),
-            peers=await peers.concerned(in_scope, as_of, claimers_only=not asking),
+            peers=await peers.survey([*in_scope, *inside], from_status, claimers_only=not asking),
+            contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
             children={
-                child: {each for need in needs for each in self._lifelines.get(need, [need])}
-                for child, needs in children.items()
+                child: {each for need in inputs for each in self._lifelines.get(need, [need])}
+                for child, inputs in children.items()
             },
         )
 
     def _children(self, orphans: Iterable[Observed]) -> Iterable[tuple[Identity, list[Identity]]]:
-        identities = {live.identity for live in orphans}
-        for other in self.peers.others():
-            released = other.annotations.get(marker.RELEASED_BY) == str(self.subject.ref)
-            child = other.ref.identity in identities or (released and other.ref.identity not in self.declared)
-            if child and isinstance(other.spec, Spec):
+        named = {EstateRef(*live.identity[2:]) for live in orphans if live.identity.group_kind == order.ESTATE}
+        estates = self.peers.directory.estates
+        for other in [each for ref, each in estates.items() if ref in named or marker.RELEASED_BY in each.annotations]:
+            undeclared = other.ref.identity not in self.declared and other.ref != self.subject.ref
+            if undeclared and isinstance(other.spec, Spec) and needs.is_child(self.subject, other, other.ref in named):
                 self.peers.watch([other.ref])
                 yield other.ref.identity, list(access.inputs_of(other.ref, other.spec))

@@ -19,11 +19,12 @@ from estate.model.observed import Observed
 from estate.model.status import Question
 from estate.plan import approval, leaving, order, pruning
 from estate.plan.approval import Proposal, ProposedChange
-from estate.plan.confirmation import Questions
+from estate.plan.confirmation import Asks
 from estate.plan.leaving import Departure
 from estate.plan.needs import Contents
 from estate.plan.outcome import Action
 from estate.plan.peers import ALWAYS, NEVER, Answer
+from estate.plan.peers import from_status as published
 from estate.plan.prune_facts import Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal
 from estate.plan.pruning import Decision
@@ -40,8 +41,9 @@ class Pruner:
     def __init__(self, limit: int | None = None) -> None:
         self._state = PruneState(limit=limit)
         self._contents: dict[str, Contents] = {}  # by UID
-        self._questions = Questions()
+        self._questions = Asks()
         self._asked_since = NEVER
+        self._took: dict[EstateRef, float] = {}  # to answer `question`
         self.question: Question | None = None  # for Estates that another process serves
 
     @property
@@ -62,7 +64,7 @@ class Pruner:
 
     def pause(self) -> None:
         """Approvals stay. Everything else would be out of date afterwards."""
-        self._state, self._contents, self._questions, self.question = self._state.restarted(), {}, Questions(), None
+        self._state, self._contents, self._questions, self.question = self._state.restarted(), {}, Asks(), None
 
     async def run(
         self,
@@ -76,7 +78,7 @@ class Pruner:
         refusals: dict[str, Refusal] = {}
         fresh_since, waited_for = time.monotonic(), NEVER
         while True:
-            facts = await self._gather(gatherer, finished, fresh_since, self._answered_at, self._state.is_asking)
+            facts = await self._gather(gatherer, finished, fresh_since, self._answer_of, self._state.is_asking)
             if gatherer.client.workers.interrupted():
                 raise Stale("the Estate has changed")
             decision = pruning.step(self._state, replace(facts, source=source(), refusals=refusals), time.monotonic())
@@ -97,10 +99,10 @@ class Pruner:
                 return decision
 
     async def forecast(
-        self, gatherer: Gatherer, as_of: Callable[[Estate], float] = lambda _: ALWAYS
+        self, gatherer: Gatherer, from_status: Callable[[Estate], Answer] = lambda other: published(other, ALWAYS)
     ) -> list[tuple[Departure, ProposedChange]]:
         """For a revision that is not applied yet. It changes no state, and asks nobody."""
-        facts = await self._gather(gatherer, (), time.monotonic(), as_of, asking=True)
+        facts = await self._gather(gatherer, (), time.monotonic(), from_status, asking=True)
         own = Answer(ALWAYS, revision=facts.cause.key if isinstance(facts.cause, Enforced) else None)
         departures = pruning.forecast(PruneState(limit=self.limit), replace(facts, source=own), time.monotonic())
         return list(zip(departures, self._changes(departures), strict=True))
@@ -110,7 +112,7 @@ class Pruner:
         gatherer: Gatherer,
         finished: Collection[str],
         fresh_since: float,
-        as_of: Callable[[Estate], float],
+        from_status: Callable[[Estate], Answer],
         asking: bool,
     ) -> Facts:
         found = gatherer.remaining(finished)
@@ -118,7 +120,7 @@ class Pruner:
             self._contents = {}
             return Facts(gatherer.subject, gatherer.cause, ())
         contents = await self._open_containers(gatherer, found, fresh_since)
-        return replace(await gatherer.facts(found, as_of, asking=asking), contents=contents)
+        return await gatherer.facts(found, contents, from_status, asking=asking)
 
     async def _open_containers(
         self, gatherer: Gatherer, found: Sequence[Observed], fresh_since: float
@@ -156,6 +158,7 @@ class Pruner:
             else:
                 foreign[ref] = max(since, foreign.get(ref, NEVER))
         if (since := max(foreign.values(), default=NEVER)) > self._asked_since or (foreign and not self.question):
+            self._took = {}
             self._asked_since, self.question = time.monotonic(), Question(id=secrets.token_hex(8), estates=[])
         if self.question and (foreign or self._state.is_asking):
             self.question = Question(id=self.question.id, estates=list(map(str, foreign))[:MOST_ENTRIES])
@@ -165,9 +168,13 @@ class Pruner:
         waiting = list(pending)
         peers.watch((*standing, *waiting[:3], *waiting[-1:]))
 
-    def _answered_at(self, other: Estate) -> float:
-        answered = (other.status.rendered and other.status.rendered.answered) or ()
-        return self._asked_since if self.question and self.question.id in answered else NEVER
+    def _answer_of(self, other: Estate) -> Answer:
+        """For an Estate of another process. What it said before our latest question is older than that."""
+        if self.question and other.status.rendered and self.question.id in (other.status.rendered.answered or ()):
+            return published(
+                other, self._asked_since, self._took.setdefault(other.ref, time.monotonic() - self._asked_since)
+            )
+        return published(other, 0.0)
 
     async def _wait(self, peers: Peers) -> None:
         with suppress(TimeoutError):
