@@ -29,7 +29,7 @@ async def start(memo: kopf.Memo, settings: kopf.OperatorSettings, **_: Any) -> N
     settings.peering.standalone = True  # Kopf's peering takes a minute to fail over; a Lease does that job
     settings.posting.enabled = False  # our Events mark transitions, not log lines
     settings.scanning.disabled = True  # it would read every CRD whole
-    settings.process.ultimate_exiting_timeout = None
+    settings.process.ultimate_exiting_timeout = 30
     settings.networking.connect_timeout = 10
     settings.networking.request_timeout = 60
     settings.networking.error_backoffs = itertools.repeat(1.0)  # the probes say when to give up
@@ -49,7 +49,7 @@ async def login(memo: kopf.Memo, **_: Any) -> kopf.AiohttpSession:
 @kopf.on.event(ESTATES.group, ESTATES.version, ESTATES.plural)
 async def estate_changed(event: kopf.RawEvent, memo: kopf.Memo, **_: Any) -> None:
     """The pass that follows is in controllers/estate/reconcile.py."""
-    memo.process.manager.estates.seen(cast(Json, event["object"]), deleted=event["type"] == "DELETED")
+    memo.process.manager.estates.seen(cast(Json, event["object"]), event["type"] == "DELETED")
 
 
 @kopf.on.event(DUCK_TYPES.group, DUCK_TYPES.version, DUCK_TYPES.plural)

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from estate import bundle
 from estate.sandbox.control_plane import ControlPlane
 from estate.sandbox.processes import Family, free_port, probe
 from tests.harness.kube import Kube
@@ -74,7 +75,10 @@ def test_it_waits_for_its_crds_and_can_be_stopped_meanwhile(kopf_run):
         port = free_port()
         child = kopf_run(plane.kubeconfig, "-A", LISTEN=f"127.0.0.1:{port}")
         child.wait_until(lambda: probe(port, "/readyz"))
+        plane.kubectl("apply", "--server-side", "-f", bundle.crds() / "estates.yaml")
+        kube = Kube(plane.kubeconfig)
+        estate = Site(kube).estate("shop", [config_map("one")]).ready()
+        child.wait_until(lambda: "ClusterDuckType CRD is not installed" in child.log.read_text())
         plane.install()
-        assert (
-            Site(Kube(plane.kubeconfig)).estate("shop", [config_map("one")]).ready().status["summary"]["applied"] == 1
-        )
+        estate.declare(forEach=[{"duck": "podspecables.duck.estate.dev", "contribute": {}}]).ready(60)
+        assert estate.status["summary"]["applied"] == 1

@@ -280,3 +280,15 @@ def test_a_child_that_is_held_out_of_scope_keeps_its_account(site):
     parent, child = family(site)
     parent.declare([KEEP], scope={"excludeKinds": ["Estate"]}).holds(OutOfScope=["child"], Ordered=NEEDED.values())
     assert_works(child)
+
+
+def test_a_child_that_moves_to_another_parent_keeps_its_source(site):
+    source = config_map("files", {"all.yaml": text_of([config_map("grandchild")])})
+    child = manifest("estate.dev/v1alpha1", "Estate", "child", spec={"source": {"configMap": {"name": "files"}}})
+    old = site.estate("old", [KEEP, source, child]).ready()
+    new = site.estate("new", [child]).ready()
+    old.declare([KEEP])
+    eventually(lambda: site.members_of("Estate", "child") == {"new": "owner"})
+    old.reconcile().holds(Ordered=["files"])
+    new.declare([child, source]).ready(), old.settled()
+    assert site.members_of("ConfigMap", "files") == {"new": "owner"}

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.harness.manifests import claim, manifest, secret
+from tests.harness.manifests import claim, contribution, manifest, secret
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -99,3 +99,24 @@ def test_what_kubectl_applied_from_a_manifest_is_no_backup_and_loses_its_leftove
     kubectl("apply", [manifest("v1", "Secret", "login", data=FILLED)])
     site.estate("shop", [secret("login", {"user": "ann"})], policy=ADOPT).ready()
     assert site.get("Secret", "login")["data"].keys() == {"user"}
+
+
+def test_a_restored_secret_keeps_its_values_when_it_is_released_and_adopted_again(site, kubectl):
+    by_kubectl_apply_with_our_marker(site, kubectl)
+    site.estate("shop", DECLARED[1:], policy=ADOPT, deletionPolicy="Release").ready().delete()
+    site.estate("renamed", DECLARED[1:], policy=ADOPT).ready()
+    assert site.get("Secret", "login").get("data") == FILLED
+
+
+def test_a_restored_secret_keeps_its_values_when_a_contributor_reaches_it_first(site, kubectl):
+    by_kubectl_apply_with_our_marker(site, kubectl)
+    site.estate("labeller", [contribution("v1", "Secret", "login", labels={"team": "a"})]).ready()
+    site.estate("shop", DECLARED[1:], policy=ADOPT).ready()
+    assert site.get("Secret", "login").get("data") == FILLED
+
+
+def test_a_restored_value_is_no_conflict_once_the_source_declares_another(site, kubectl):
+    by_kubectl_create(site, kubectl)
+    estate = site.estate("shop", DECLARED[1:], policy=ADOPT).ready()
+    estate.declare([secret("login", {"password": "new"})]).ready()
+    assert site.get("Secret", "login")["data"] == {"password": "bmV3"}

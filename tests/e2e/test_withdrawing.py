@@ -3,7 +3,8 @@
 import pytest
 
 from tests.harness.admission import policy
-from tests.harness.manifests import config_map
+from tests.harness.manifests import config_map, deployment
+from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 KEEP = config_map("keep")
@@ -49,3 +50,42 @@ def test_contested_values_stay_for_a_sharer_that_was_suspended_across_a_restart(
         assert live() == declared("old")
     stayer.declare(suspend=False).ready()
     eventually(lambda: all(body["data"].items() >= declared("new")[0]["data"].items() for body in live()))
+
+
+@pytest.mark.parametrize(("dropped", "gate"), [("field", "dependency"), ("object", "approval")])
+def test_a_field_keeps_its_value_while_the_sharers_revision_that_declares_it_waits(site, history, dropped, gate):
+    giver = site.estate("giver", [KEEP, deployment("web", replicas=5)]).ready()
+    taker = site.estate("taker", [deployment("web")]).ready()
+    states = history(site.get("Deployment", "web"))
+    if gate == "approval":
+        taker.declare([deployment("web", replicas=6), config_map("new")], approval="Manual").refused("AwaitingApproval")
+    else:
+        taker.declare([deployment("web", replicas=6)], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    giver.declare([KEEP, *([deployment("web")] if dropped == "field" else [])]).settled()
+    taker.reconcile()
+    assert "estate-kept" in site.managers("Deployment", "web")
+    taker.declare(approval="Automatic", dependsOn=[]).ready()
+    assert {state["spec"]["replicas"] for state in states()} == {5, 6}
+    assert "estate-kept" not in site.managers("Deployment", "web")
+    assert not taker.events("Forced")
+
+
+def test_a_kept_field_that_is_taken_with_the_same_value_can_be_dropped_later(site):
+    giver = site.estate("giver", [KEEP, config_map("shared", {"moved": "1"})]).ready()
+    taker = site.estate("taker", [config_map("shared", {"own": "1"})]).ready()
+    both = config_map("shared", {"moved": "1", "own": "1"})
+    taker.declare([both], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    giver.declare([KEEP]).settled()
+    taker.declare(dependsOn=[]).ready().declare([config_map("shared", {"own": "1"})]).ready()
+    assert site.get("ConfigMap", "shared")["data"] == {"own": "1"}
+
+
+def test_a_withdrawal_waits_while_a_sharer_cannot_render(site):
+    both = config_map("shared", {"moved": "1", "own": "1"})
+    giver = site.estate("giver", [KEEP, config_map("shared", {"moved": "1", "dropped": "1"})]).ready()
+    taker = site.estate("taker", [config_map("shared", {"own": "1"})]).ready()
+    taker.declare(text_of([both]) + "---\n{typo: [\n").refused("InvalidManifest")
+    giver.declare([KEEP]).holds(Unconfirmed=["shared"])
+    assert site.get("ConfigMap", "shared")["data"].keys() == {"moved", "dropped", "own"}
+    taker.declare([both]).ready(), giver.settled()
+    assert site.get("ConfigMap", "shared")["data"] == both["data"]

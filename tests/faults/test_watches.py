@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.harness.drill import all_drills
 from tests.harness.manifests import config_map, crd, manifest
 from tests.harness.site import text_of
@@ -35,6 +37,17 @@ def test_an_error_in_the_watch_on_estates_does_not_end_the_process(operator, pro
     eventually(lambda: any(watch.name == "estates" for watch in proxy.watches()))
     proxy.expire_watches(503)
     eventually(lambda: any(watch.expired and watch.name == "estates" for watch in proxy.requests(began)))
+    site.estate("shop", [config_map("one")]).ready()
+    assert operator.running and operator.child is process
+
+
+@pytest.mark.parametrize("code", [400, 410])
+def test_a_refused_watch_on_estates_is_opened_again(operator, proxy, site, code):
+    process = operator.child
+    eventually(lambda: any(watch.name == "estates" for watch in proxy.watches()))
+    fault = proxy.inject(code, lambda r: r.watches and r.name == "estates" and "labelSelector" not in r.query)
+    proxy.expire_watches()
+    eventually(lambda: fault.struck)
     site.estate("shop", [config_map("one")]).ready()
     assert operator.running and operator.child is process
 

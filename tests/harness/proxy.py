@@ -29,6 +29,7 @@ HANG = "hang"  # no answer comes for as long as the client waits
 _FORWARDED = ("Accept", "Authorization", "Content-Type", "Impersonate-User", "User-Agent")
 _PASSED_BACK = ("Content-Type", "Retry-After")
 _REASONS = {
+    400: "BadRequest",
     401: "Unauthorized",
     403: "Forbidden",
     410: "Expired",

@@ -80,7 +80,7 @@ def test_each_alert_fires_and_clears_and_each_dashboard_query_finds_data(built, 
     site.patch("ConfigMap", "c", {"metadata": {"finalizers": ["example.com/backup"]}})
     site.estate("blocked", [config_map("d")], scope=narrow).held("FinalizerBlocked")
     broken = site.estate("broken", "a: [", scope=narrow)
-    site.estate("paused", "a: [", suspend=True)
+    site.estate("paused", "a: [", suspend=True, policy={"shared": "Refuse"})  # or it would hold the others' deletes
     site.estate("blind", [config_map("e")])
     held.declare([config_map("b")])
     site.patch("ConfigMap", "a", {"data": {"key": "edited"}})

@@ -11,6 +11,7 @@ from estate.cluster.credentials import Credentials
 
 _ERROR_EVENT = re.compile(rb'\{\s*"type":\s*"ERROR"')
 _EXPIRED = b'{"type": "ERROR", "object": {"code": 410}}\n'
+_RETRIED_BY_KOPF = (403, 429)
 _WHILE_NOT_SERVED = 2.0
 
 
@@ -21,14 +22,13 @@ def watch_session(credentials: Credentials) -> aiohttp.ClientSession:
         response = await handler(request)
         if response.status == 401:
             credentials.expire()
+        if "watch" in request.url.query and response.status in (200, 410):
+            response.content = cast(aiohttp.StreamReader, _WatchStream(response.content, response.status == 410))
+            response.status = 200
+        elif 400 <= response.status < 500 and response.status not in _RETRIED_BY_KOPF:
             response.close()
-            raise aiohttp.ClientConnectionError("the API server refused our credentials")
-        if response.status == 404:
-            response.close()
-            await asyncio.sleep(_WHILE_NOT_SERVED)
-            raise aiohttp.ClientConnectionError("the API server does not serve this kind; run: estate install")
-        if response.status == 200 and "watch" in request.url.query:
-            response.content = cast(aiohttp.StreamReader, _WatchStream(response.content))
+            await asyncio.sleep(_WHILE_NOT_SERVED if response.status == 404 else 0)
+            raise aiohttp.ClientConnectionError(f"the API server answered {response.status}")
         return response
 
     connector = aiohttp.TCPConnector(limit=0, ssl=credentials.tls)
@@ -38,13 +38,17 @@ def watch_session(credentials: Credentials) -> aiohttp.ClientSession:
 class _WatchStream:
     """Any error event becomes "expired", after which Kopf lists again."""
 
-    def __init__(self, content: aiohttp.StreamReader) -> None:
+    def __init__(self, content: aiohttp.StreamReader, expired: bool) -> None:
+        self._expired = expired
         self._content = content
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._content, name)
 
     async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
+        if self._expired:
+            yield _EXPIRED
+            return
         partial = b""
         async for chunk in self._content.iter_chunked(size):
             *lines, partial = (partial + chunk).split(b"\n")

@@ -35,7 +35,7 @@ class Directory:
         self._on_change = on_change
         self._joiners: dict[Identity, list[EstateRef]] = {}
 
-    def seen(self, body: Json, *, deleted: bool = False) -> None:
+    def seen(self, body: Json, deleted: bool = False) -> None:
         metadata = body["metadata"]
         ref = _ref(metadata)
         if deleted:

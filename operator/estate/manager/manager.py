@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 import structlog
@@ -25,7 +26,7 @@ from estate.model.catalog import Catalog
 from estate.model.identity import EstateRef
 from estate.model.json import Json
 from estate.model.observed import Observed
-from estate.model.resource import API_SERVICES, CRDS, DUCK_TYPES, ESTATES, EVENTS
+from estate.model.resource import API_SERVICES, CRDS, DUCK_TYPES, ESTATES, EVENTS, Resource
 from estate.model.spec import Spec
 from estate.plan.policy import fingerprint
 from estate.render.renderer import Renderer
@@ -53,8 +54,18 @@ class Manager:
         self._triggers = Triggers(api, served, watch_seconds)
         self.duck_types = DuckTypes(api, self._discovery, self._ducks_changed, manage=not served)
         self._services = Services(
-            *(api, self._discovery, self._members, self._triggers, self.estates, self.duck_types),
-            *(fetcher, renderer, Pacer(), self.queue, settings.operator_namespace, served),
+            api=api,
+            discovery=self._discovery,
+            members=self._members,
+            triggers=self._triggers,
+            directory=self.estates,
+            ducks=self.duck_types,
+            fetcher=fetcher,
+            renderer=renderer,
+            pacer=Pacer(),
+            queue=self.queue,
+            operator_namespace=settings.operator_namespace,
+            namespaces=served,
         )
         self._events = Events(self._send_event)
         reporter = Reporter(self.estates, self._events, metrics)
@@ -71,8 +82,8 @@ class Manager:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._follow_kinds())
-                if self._settings.namespaces:
-                    tasks.create_task(self._follow_other_processes())
+                if self._settings.namespaces:  # other processes' Estates ask and answer through their status
+                    tasks.create_task(self.follow(ESTATES, self.estates.seen))
                 while True:
                     await self._resync()
                     await asyncio.sleep(self._settings.watch_seconds / 2 if self._in_contact else 1)
@@ -93,6 +104,14 @@ class Manager:
             await self.queue.stop()
             for state in self._store:
                 state.close()
+
+    async def follow(self, resource: Resource, seen: Callable[[Json, bool], None]) -> None:
+        """For what Kopf does not watch. Never returns."""
+        async for event in follow(self._api, resource, Selection(), seconds=self._settings.watch_seconds):
+            if isinstance(event, Changed):
+                seen(event.body, event.deleted)
+            for body in event.items if isinstance(event, Listed) else ():
+                seen(body, False)
 
     def pushed(self, repositories: set[str]) -> list[EstateRef]:
         """Polls the Estates of these repositories, and returns them."""
@@ -139,14 +158,6 @@ class Manager:
         if not self.synced.is_set():
             await self._members.settled()
             self.synced.set()
-
-    async def _follow_other_processes(self) -> None:
-        """Kopf watches only the namespaces that we serve. The other Estates ask and answer through their status."""
-        async for event in follow(self._api, ESTATES, Selection(), seconds=self._settings.watch_seconds):
-            if isinstance(event, Changed):
-                self.estates.seen(event.body, deleted=event.deleted)
-            for body in event.items if isinstance(event, Listed) else ():
-                self.estates.seen(body)
 
     async def _follow_kinds(self) -> None:
         """A CRD reaches discovery a little after its own last change, so each change is followed by a few reads."""

@@ -31,7 +31,7 @@ from estate.telemetry.metrics import Metrics
 __all__ = ["CannotGoOn", "Process"]
 
 _log = structlog.get_logger()
-_TRIES_FOR_THE_SECOND_CRD = 10
+_TRIES_FOR_THE_SECOND_CRD = 4
 
 
 class Process:
@@ -50,7 +50,9 @@ class Process:
                 raise CannotGoOn("Kopf watches only some namespaces. Name the same ones in ESTATE_NAMESPACE")
             if watches_everywhere and not self.manager.estates.complete:
                 raise CannotGoOn("Estates may not be listed everywhere. Give `kopf run` each namespace with -n")
-            await _until_served(api)
+            if not await _until_served(api):
+                late = self.manager.follow(DUCK_TYPES, self.manager.duck_types.seen)
+                self._stack.push_async_callback(_cancel, asyncio.create_task(late))
         except BaseException:  # after a failed start, Kopf runs no cleanup handler
             await self.stop()
             raise
@@ -111,18 +113,19 @@ async def _lead(manager: Manager, lease: LeaderElection | None) -> None:
         await lease.release()
 
 
-async def _until_served(api: Api) -> None:
-    """Kopf reads this document once, when the startup handler has returned, and watches what it names."""
+async def _until_served(api: Api) -> bool:
+    """Kopf reads this document once, after startup, and watches what it names. False if that lacks duck types."""
     tries_left = _TRIES_FOR_THE_SECOND_CRD
     while tries_left:
         with suppress(ApiError):
             document = await api.read(f"/apis/{ESTATES.api_version}", verb="discovery")
             served = {each["name"] for each in document["resources"]}
             if served >= {ESTATES.plural, DUCK_TYPES.plural}:
-                return
+                return True
             tries_left -= ESTATES.plural in served
         await asyncio.sleep(0.5)
-    _log.error("the ClusterDuckType CRD is not installed; run `estate install`, then restart the operator")
+    _log.error("the ClusterDuckType CRD is not installed; run: estate install")
+    return False
 
 
 async def _return_memory() -> None:

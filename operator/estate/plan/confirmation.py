@@ -71,16 +71,17 @@ class Confirmation:
         return listed_at >= since
 
     def _tally(self, departure: Departure, current: Round, last_owner: bool) -> _Tally:
-        """A withdrawal deletes no object, so it only gives the sharers a moment to declare fields that we give up."""
+        """A sharer may declare the fields that we withdraw. No object is lost, so a silent one is soon passed over."""
         facts, identity, waived = self._facts, departure.identity, departure.orphan.waived(departure.verb)
         at_stake = [identity] if last_owner and facts.subject.bounds.covers(identity) else []
         if at_stake and departure.verb is Action.DELETE:
             at_stake += (live.identity for live in facts.contents_of(identity).objects)
-        brief = departure.verb is Action.WITHDRAW and self._now < current.began + HANDOVER_SECONDS
-        sharers = frozenset(departure.orphan.live.estates.keys() & facts.peers.answers.keys() if brief else ())
+        withdrawing, brief = departure.verb is Action.WITHDRAW, self._now < current.began + HANDOVER_SECONDS
+        sharers = frozenset(departure.orphan.live.estates.keys() & facts.peers.answers.keys() if withdrawing else ())
         targets = frozenset(map(self._takers.key, at_stake))
         if (key := (targets, sharers, current, waived)) not in self._tallies:
-            answers = {ref: replace(facts.peers.answers[ref], doubt=None) for ref in sharers}
+            answers = {ref: facts.peers.answers[ref] for ref in sharers}
+            answers = {ref: each for ref, each in answers.items() if brief or each.doubt}
             for target in targets:
                 answers.update(self._takers.of(target))
             self._tallies[key] = self._count(answers | self._own_answer(), current, waived)
@@ -135,7 +136,7 @@ class Confirmation:
         named = f"the Estate{'s' * (len(others) > 1)} {listing(others, 3)} may declare it"
         otherwise = "wait until it is released" if isinstance(self._facts.cause, Deleting) else APPROVE
         if ours not in causes:
-            return f"{named}. Let that render again, narrow its spec.scope, or {otherwise}"
+            return f"{named}. Repair the source or narrow the scope there, or {otherwise}"
         source = f"the source has not confirmed that it is still undeclared ({causes[ours]})"
         return f"{source}{f', and {named}' if others else ''}. Make the source available, or {otherwise}"
 

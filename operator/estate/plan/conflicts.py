@@ -15,7 +15,7 @@ from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.spec import Conflicts
 from estate.model.status import ObjectRef, Status
-from estate.plan.entries import held_fields, our_leaves
+from estate.plan.entries import KEPT, held_fields, our_leaves
 from estate.plan.outcome import Dispute, Holder
 
 _BY_HAND = ("kubectl*", "k9s", "oc", "before-first-apply")
@@ -41,7 +41,7 @@ class Rules:
             return Resolution.REPORT
         if any(_matches(holder, self.spec.yield_) or _is_expected(field, holder) for holder in holders):
             return Resolution.YIELD
-        if all(_matches(holder, self.spec.force) for holder in holders):
+        if all(holder == KEPT or _matches(holder, self.spec.force) for holder in holders):
             return Resolution.FORCE
         return Resolution.REPORT
 

@@ -9,10 +9,11 @@ import orjson
 from estate.model import fields, marker
 from estate.model.fields import MISSING, Path
 from estate.model.json import Json, dig
-from estate.model.observed import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE, Observed
+from estate.model.observed import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from estate.plan.outcome import Holder
 
 RELEASED = "released"
+KEPT = Holder("estate-kept", "Update")
 # The tools that an adoption replaces. Hand edits (kubectl-edit, kubectl-patch) are not among them.
 ABSORBED = frozenset(
     {
@@ -61,54 +62,61 @@ def our_leaves(body: Json, ours: Holder) -> set[Path]:
     return fields.leaves(entry.get("fieldsV1") or {})
 
 
-def absorb(entries: list[Json], ours: Holder, live: Json, declared: Json) -> list[Json]:
+def absorb(entries: list[Json], ours: Holder, live: Json) -> list[Json]:
     """Makes the old tool's fields ours, so that our next apply removes those that we do not declare.
 
-    A restored backup is the exception. Its entry also covers what controllers had filled in, so it keeps the rest.
+    The entry of a restored backup also covers what controllers had filled in, so its fields are kept instead.
     """
     old = [entry for entry in entries if is_absorbed(holder_of(entry))]
     if not old:
         return entries
-    restored = _is_restored(live)
     # Paths mean something in one API version only.
     version = next((entry for entry in entries if holder_of(entry) == ours), old[0])["apiVersion"]
-    rest, gained = [], set()
+    exported, rest, gained, restored = _is_applied_export(live), [], set(), set()
     for entry in entries:
         if entry in old and entry["apiVersion"] == version:
             left = {path for path in _paths(entry) if fields.within(path, _NEVER_ABSORBED)}
-            if restored or entry["manager"] in _NO_MANIFEST:
-                left |= {path for path in _paths(entry) if fields.lookup(declared, path) is MISSING}
             gained |= _paths(entry) - left
+            if exported or entry["manager"] in _NO_MANIFEST or _annotation(marker.OBJECT) in _paths(entry):
+                restored |= _paths(entry) - left - {_annotation(_LAST_APPLIED)}
             rest += _holding(entry, left)
         else:
             rest.append(entry)
-    return claim(rest, ours, version, gained)
+    return claim(keep(rest, version, restored), ours, version, gained - restored)
 
 
-def _is_restored(live: Json) -> bool:
-    """It has our marker without the entry that comes with it, or `kubectl apply` was given an export."""
-    annotations = live["metadata"].get("annotations") or {}
-    if marker.OBJECT in annotations and not Observed.of(live).estates:
-        return True
+def _annotation(key: str) -> Path:
+    return "f:metadata", "f:annotations", f"f:{key}"
+
+
+def _is_applied_export(live: Json) -> bool:
     try:
-        applied = orjson.loads(annotations.get(_LAST_APPLIED, "{}"))
+        applied = orjson.loads(dig(live, "metadata", "annotations", _LAST_APPLIED) or "{}")
     except orjson.JSONDecodeError:
         return False
     return any(dig(applied, "metadata", key) for key in ("uid", "resourceVersion", "creationTimestamp"))
+
+
+def keep(entries: list[Json], api_version: str, paths: Collection[Path]) -> list[Json]:
+    """A field that nobody holds goes when the last held field beside it does, so these get a manager of their own."""
+    alike = [entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == api_version]
+    return [e for e in entries if e not in alike] + claim(alike, KEPT, api_version, paths) if paths else entries
+
+
+def take_kept(entries: list[Json], ours: Holder, declared: Json) -> list[Json]:
+    """A kept field goes to the first Estate that declares it."""
+    version = next((entry["apiVersion"] for entry in entries if holder_of(entry) == ours), declared["apiVersion"])
+    for entry in (entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == version):
+        if taken := {path for path in _paths(entry) if fields.lookup(declared, path) is not MISSING}:
+            rest = [each for each in entries if each is not entry] + _holding(entry, _paths(entry) - taken)
+            return claim(rest, ours, version, taken)
+    return entries
 
 
 def claim(entries: list[Json], ours: Holder, api_version: str, paths: Iterable[Path]) -> list[Json]:
     blank = {"manager": ours.manager, "operation": ours.operation, "apiVersion": api_version, "fieldsType": "FieldsV1"}
     entry = next((entry for entry in entries if holder_of(entry) == ours), blank)
     return without(entries, ours) + _holding(entry, _paths(entry) | set(paths))
-
-
-def share(entries: list[Json], ours: Holder, heir: Holder, paths: Collection[Path]) -> list[Json]:
-    """A field that nobody holds would go with its parent. One that the heir does not want goes at its next apply."""
-    versions = {holder_of(entry): entry["apiVersion"] for entry in entries}
-    if not paths or heir not in versions or versions[heir] != versions.get(ours):
-        return entries  # paths mean something in one API version only
-    return claim(entries, heir, versions[heir], paths)
 
 
 def is_marker(path: Path) -> bool:

@@ -54,7 +54,7 @@ class PruneState:
     deleting_since: float | None = None
 
     @property
-    def is_asking(self) -> bool:
+    def has_open_round(self) -> bool:
         return any(track.round for track in self.tracks.values())
 
     def limit_for(self, members: int) -> int:

@@ -108,7 +108,8 @@ class Applier:
             return False
         if not self.step.fresh and self.client.discovery.idle_applies_write:
             return False
-        return sum(entry.is_apply for entry in target.entries) == 1 and not self.step.contested
+        kept = any(entry.manager == entries.KEPT.manager for entry in target.entries)
+        return sum(entry.is_apply for entry in target.entries) == 1 and not kept and not self.step.contested
 
     async def _update_shared(self, target: Observed, live: Json) -> Result:
         body = self.step.declared.body()

@@ -38,7 +38,8 @@ async def before_apply(
     body = step.declared.body()
     changed = convertible_entries(client, live)
     if step.action is Action.ADOPT:
-        changed = entries.absorb(changed, ours, live, body)
+        changed = entries.absorb(changed, ours, live)
+    changed = entries.take_kept(changed, ours, body)
     held = entries.held_fields({"metadata": {"managedFields": changed}}).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
     return await kept_fields.handed_over(live, changed, dropped) if dropped else changed

@@ -35,15 +35,15 @@ class KeptFields:
         ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
         others = await self._peers.sharers([observed])
         dropped = {path for path in dropped if not entries.is_marker(path)}
-        kept: set[Path] = set()
+        wanted: set[Path] = set()
         for other in others:
-            heir = Holder(marker.manager_name(other), "Apply")
-            wanted = await self._peers.wanted(other, live, dropped - held.get(heir, set()))
-            managed = entries.share(managed, ours, heir, wanted)
-            kept |= wanted
-        if REPLICAS in dropped and await self._is_autoscaled(observed.identity, others):
-            kept.add(REPLICAS)
-        return entries.let_go(managed, ours, kept)
+            theirs = held.get(Holder(marker.manager_name(other), "Apply"), set())
+            wanted |= await self._peers.wanted(other, live, dropped - theirs)
+        version = next((entry["apiVersion"] for entry in managed if entries.holder_of(entry) == ours), "")
+        autoscaled = REPLICAS in dropped and await self._is_autoscaled(observed.identity, others)
+        return entries.let_go(
+            entries.keep(managed, version, wanted), ours, wanted | ({REPLICAS} if autoscaled else set())
+        )
 
     async def _is_autoscaled(self, identity: Identity, others: Iterable[EstateRef]) -> bool:
         """By an autoscaler that exists, or that we or a sharer declare."""

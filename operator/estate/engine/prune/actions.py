@@ -42,7 +42,7 @@ class Leaver:
         except ApiError as error:
             if error.code != 404 and not failures.is_stale(error):
                 raise
-            await self._read_again(resource, orphan)
+            await self._refresh(resource, orphan)
             raise Stale(f"{orphan.identity} has changed") from error
         return Action.RELEASE
 
@@ -52,9 +52,9 @@ class Leaver:
         if answer.get("kind") == "Status":
             self._client.members.forget(orphan)
         else:
-            await self._read_again(resource, orphan)  # it may be waiting for a finalizer
+            await self._refresh(resource, orphan)  # it may be waiting for a finalizer
 
-    async def _read_again(self, resource: Resource, orphan: Observed) -> None:
+    async def _refresh(self, resource: Resource, orphan: Observed) -> None:
         identity, members = orphan.identity, self._client.members
         live = await self._client.account.get(resource, identity.namespace, identity.name, metadata_only=True)
         if live is None or members.record(live).uid != orphan.uid:
@@ -65,7 +65,10 @@ class Leaver:
         ours = self._subject.holder
         managed, held = handover.convertible_entries(self._client, live), entries.held_fields(live).get(ours, set())
         rest = await self._kept_fields.handed_over(live, managed, held)
-        return await handover.rewrite(self._client, ours, resource, live, rest)
+        is_owner = Observed.of(live).role(self._subject.ref) is marker.Role.OWNER
+        return await self._rewrite(
+            resource, live, rest, {"annotations": self._mark(resource, live)} if is_owner else {}
+        )
 
     async def _withdraw(self, resource: Resource, live: Json) -> bool:
         """False if what would remain is invalid. A policy's refusal also comes as 422, but may be lifted."""
@@ -87,14 +90,24 @@ class Leaver:
         ref, ours = self._subject.ref, self._subject.holder
         labels = [marker.label_key(ref), *([marker.MANAGED] if last else [])]
         annotations = [marker.provenance_key(ref), *([marker.OBJECT, marker.MADE_FOR] if last else [])]
-        is_estate = resource.group_kind == order.ESTATE
-        child = {marker.RELEASED_BY: needs.release_mark(self._subject, live["metadata"]["uid"])} if is_estate else {}
-        unmarked = {"labels": dict.fromkeys(labels), "annotations": dict.fromkeys(annotations) | child}
+        marks = dict.fromkeys(annotations) | self._mark(resource, live)
         rest = entries.released(entries.entries_of(live), ours)
-        after = await handover.rewrite(self._client, ours, resource, live, rest, unmarked)
+        await self._rewrite(resource, live, rest, {"labels": dict.fromkeys(labels), "annotations": marks})
+
+    def _mark(self, resource: Resource, live: Json) -> Json:
+        """A child Estate goes on needing its account after it has stopped being our member."""
+        if resource.group_kind != order.ESTATE:
+            return {}
+        return {marker.RELEASED_BY: needs.release_mark(self._subject, live["metadata"]["uid"])}
+
+    async def _rewrite(self, resource: Resource, live: Json, managed: list[Json], metadata: Json) -> Json:
+        """The next step must not depend on how far the watches have come."""
+        also = {section: changes for section, changes in metadata.items() if changes}
+        after = await handover.rewrite(self._client, self._subject.holder, resource, live, managed, also)
         self._client.members.record(after)
-        if child:
-            self._peers.directory.seen(after)  # the next step must not depend on how far the watch has come
+        if resource.group_kind == order.ESTATE:
+            self._peers.directory.seen(after)
+        return after
 
 
 def refusal(departure: Departure, error: ApiError) -> Refusal:

@@ -50,7 +50,7 @@ class Pruner:
     def limit(self) -> int | None:
         return self._state.limit
 
-    def is_asking(self, other: EstateRef) -> bool:
+    def awaits(self, other: EstateRef) -> bool:
         return other in self._questions.pending or other in self._questions.standing
 
     def accept(self, declared: Collection[str], orphans: int, members: int) -> None:
@@ -78,7 +78,7 @@ class Pruner:
         refusals: dict[str, Refusal] = {}
         fresh_since, waited_for = time.monotonic(), NEVER
         while True:
-            facts = await self._gather(gatherer, finished, fresh_since, self._answer_of, self._state.is_asking)
+            facts = await self._gather(gatherer, finished, fresh_since, self._answer_of, self._state.has_open_round)
             if gatherer.client.workers.interrupted():
                 raise Stale("the Estate has changed")
             decision = pruning.step(self._state, replace(facts, source=source(), refusals=refusals), time.monotonic())
@@ -160,7 +160,7 @@ class Pruner:
         if (since := max(foreign.values(), default=NEVER)) > self._asked_since or (foreign and not self.question):
             self._took = {}
             self._asked_since, self.question = time.monotonic(), Question(id=secrets.token_hex(8), estates=[])
-        if self.question and (foreign or self._state.is_asking):
+        if self.question and (foreign or self._state.has_open_round):
             self.question = Question(id=self.question.id, estates=list(map(str, foreign))[:MOST_ENTRIES])
         else:
             self.question = None
