@@ -74,6 +74,7 @@ class Loader:
         self._wanted_back = False
         self.as_of, self.took = NEVER, 0.0
         self.result: Loaded | None = None
+        self.changes = 0  # counts those of `result`, `as_of` and `pending`
 
     @property
     def pending(self) -> bool:
@@ -104,23 +105,24 @@ class Loader:
     def reload(self) -> None:
         """Something that the render rests on has changed."""
         self._inputs, self._needed = None, time.monotonic()
+        self.changes += 1
         self.poll(self._needed)
 
     def ask(self, spec: Spec, since: float) -> None:
         """Like `poll`, but paced, and without a request to a source that cannot change."""
-
-        def serve(turn: float) -> None:
-            if reads_data(spec):
-                self._inputs = None  # their watch may be behind
-            self._since = max(self._since, turn)
-            self._again.set()
-
-        since = max(since, self._needed)
-        if since > max(self.as_of, self._turn):
+        if (since > self._turn or self._needed > self._turn) and (since > self.as_of or self.pending):
             now = time.monotonic()
             self._asked_at = self._asked_at or now
-            self._turn = self._services.pacer.turn(self._ref, spec.source, since, now)
-            asyncio.get_running_loop().call_later(max(self._turn - now, 0) + _TIMER_ERROR, serve, self._turn)
+            self._turn = self._services.pacer.turn(self._ref, spec.source, max(since, self._needed), now)
+            asyncio.get_running_loop().call_later(
+                max(self._turn - now, 0) + _TIMER_ERROR, self._serve, spec, self._turn
+            )
+
+    def _serve(self, spec: Spec, turn: float) -> None:
+        if reads_data(spec):
+            self._inputs = None  # their watch may be behind
+        self._since = max(self._since, turn)
+        self._again.set()
 
     async def latest(self) -> Loaded | None:
         """None while the load is slow. `on_news` then tells when it has ended."""
@@ -137,6 +139,7 @@ class Loader:
             self._task.cancel()
         self._task = self._basis = self._inputs = self.result = None
         self._wanted_back, self.as_of = False, NEVER
+        self.changes += 1
 
     async def _run(self) -> None:
         failures = 0
@@ -169,6 +172,7 @@ class Loader:
         asked, self.as_of = self.as_of < self._turn, since
         self.took = time.monotonic() - (self._asked_at or started)
         self._asked_at = started if self.as_of < self._turn else None
+        self.changes += 1
         self._finished.set()
         if news or self._wanted_back:
             self._wanted_back = False

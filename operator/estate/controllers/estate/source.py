@@ -40,14 +40,14 @@ class LatestRevision:
         self.is_head = False  # the last fetch that succeeded gave `revision`
         self._ducks = ducks
         self._on_change = on_change
-        self._attempt = _Attempt()
+        self._attempt, self._attempts = _Attempt(), 0
         self._asked_since = NEVER
         self._changed = asyncio.Event()
 
     @property
-    def inputs(self) -> tuple[object, ...]:
-        """While these stay the same objects, so does the answer."""
-        return self._attempt, self.loader.result, self.loader.as_of, self.loader.pending
+    def changes(self) -> int:
+        """It grows whenever the answer may have changed."""
+        return self._attempts + self.loader.changes
 
     @property
     def name(self) -> str | None:
@@ -105,7 +105,7 @@ class LatestRevision:
         await self._changed.wait()
 
     def _record(self, attempt: _Attempt, *, news: bool = False) -> None:
-        old, self._attempt = self._attempt, attempt
+        old, self._attempt, self._attempts = self._attempt, attempt, self._attempts + 1
         same = old.spec is attempt.spec and old.loaded is attempt.loaded and old.failure == attempt.failure
         if news or not same or old.started < self._asked_since:
             self.announce()

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 from functools import partial
-from operator import is_
 
 from estate.controllers.estate.account import AccountCheck
 from estate.controllers.estate.applied import Applied
@@ -43,7 +42,7 @@ class EstateState:
         self._is_asked = is_asked
         self._spec_seen_at = time.monotonic()
         self._idle = False
-        self._answer: tuple[tuple[object, ...], peers.Answer] | None = None
+        self._answer: tuple[object, object, int, peers.Answer] = None, None, 0, peers.Answer()  # with what it rests on
         self._questions: dict[str, float] = {}  # from other processes: when each was first seen
         loader = Loader(ref, services, self._may_poll, partial(on_load, self), self._answered)
         failed = (c.last_transition_time for c in status.conditions if (c.type, c.reason) == ("Healthy", "Failed"))
@@ -86,10 +85,10 @@ class EstateState:
 
     def answer(self) -> peers.Answer:
         """For other Estates. It is kept, since a thousand may ask in each of their steps."""
-        inputs = (self.estate.spec, self.applied.revision, *self.source.inputs)
-        if self._answer is None or not all(map(is_, inputs, self._answer[0])):
-            self._answer = inputs, self._new_answer()
-        return self._answer[1]
+        estate, enforced, changes, answer = self._answer
+        if estate is not self.estate or enforced is not self.applied.revision or changes != self.source.changes:
+            self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
+        return answer
 
     def _new_answer(self) -> peers.Answer:
         """It also declares what the revision in force does, since it would put that back."""
@@ -105,7 +104,7 @@ class EstateState:
 
     def ask(self, since: float) -> None:
         spec = self.estate.spec
-        if isinstance(spec, Spec) and self.answer().as_of < since and self.source.ask(spec, since) and spec.for_each:
+        if isinstance(spec, Spec) and self.source.ask(spec, since) and spec.for_each:
             self.schedule.wake()  # only a pass looks for targets
 
     async def answered(self, since: float) -> None:
