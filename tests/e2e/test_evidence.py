@@ -12,7 +12,7 @@ import pytest
 
 from tests.harness.admission import policy
 from tests.harness.folders import Folder
-from tests.harness.manifests import claim, config_map
+from tests.harness.manifests import claim, config_map, deployment, manifest
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 from tests.harness.web_server import WebServer, tar_gz
@@ -373,3 +373,26 @@ def test_a_suspended_estate_answers_again_after_its_input_changes(site, git):
     giver.look()
     theirs.repository.down = False
     eventually(lambda: site.is_going("ConfigMap", "moving"))
+
+
+def test_for_each_output_stays_while_the_pinned_source_of_an_estate_that_would_make_it_is_down(site):
+    def made_for(team):
+        made = manifest("v1", "ConfigMap", "${target.metadata.name}-made")
+        return [{"duck": "podspecables.duck.estate.dev", "selector": {"matchLabels": {"team": team}}, "create": made}]
+
+    files = {"web/Chart.yaml": "{apiVersion: v2, name: web, version: 1.2.0}", "web/templates/a.yaml": text_of([KEEP])}
+    site.apply(deployment("web", labels={"team": "a"}))
+    with WebServer() as web:
+        index = json.dumps({"entries": {"web": [{"version": "1.2.0", "urls": [web.put("/web.tgz", tar_gz(files))]}]}})
+        web.put("/index.yaml", index)
+        helm = {"helm": {"repository": web.url, "chart": "web", "version": "1.2.0"}}
+        taker = site.estate("taker", source=helm, interval="1s", forEach=made_for("b")).ready()
+        giver = site.estate("giver", [config_map("stays")], forEach=made_for("a")).ready()
+        uid = eventually(lambda: site.uid("ConfigMap", "web-made"))
+        web.route("/index.yaml", lambda handler: handler.reply(503))
+        taker.refused("SourceUnavailable")
+        site.apply(deployment("web", labels={"team": "b"}))
+        giver.holds(Unconfirmed=["web-made"])
+        web.put("/index.yaml", index)
+        taker.ready(), giver.settled()
+        assert site.uid("ConfigMap", "web-made") == uid

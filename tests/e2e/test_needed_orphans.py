@@ -292,3 +292,20 @@ def test_a_child_that_moves_to_another_parent_keeps_its_source(site):
     old.reconcile().holds(Ordered=["files"])
     new.declare([child, source]).ready(), old.settled()
     assert site.members_of("ConfigMap", "files") == {"new": "owner"}
+
+
+def test_the_approval_of_a_namespace_does_not_delete_what_an_estate_has_adopted_since(site):
+    site.grant_everything()
+    name = f"{site.namespace}-inner"
+    scope, data = {"namespaces": [site.namespace, name]}, claim("data")
+    data["metadata"]["namespace"] = name
+    giver = site.estate("giver", [KEEP, manifest("v1", "Namespace", name)], scope=scope, prune={"grace": "1h"}).ready()
+    site.apply(data)
+    giver.declare([KEEP]).holds(Protected=[name])
+    giver.approve()
+    giver.holds(Grace=[name])
+    site.estate("taker", [data], scope=scope, policy={"existing": "Adopt"}).ready()
+    giver.declare(prune={"grace": "0s"}).holds(Protected=[name])
+    assert not site.is_going("Namespace", name)
+    giver.approve()
+    eventually(lambda: site.is_going("Namespace", name))

@@ -196,3 +196,14 @@ def test_an_install_that_may_not_list_estates_prunes_as_before_and_warns(cluster
         assert [line for line in logged if "list" in line and "estates" in line]
         giver.declare(prune={"grace": "0s"}).settled()
         assert [site.get(KIND, name) for name in classes] == [None, None]
+
+
+def test_a_field_keeps_its_value_for_a_waiting_sharer_of_another_process(cluster, classes):
+    plain = priority_class(classes[0])
+    plain.pop("description", None)
+    full = plain | {"description": "moved"}
+    giver = cluster.ours.estate("giver", [KEEP, full], scope=SCOPE).ready()
+    taker = cluster.theirs.estate("taker", [plain], scope=SCOPE).ready()
+    taker.declare([full], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    giver.declare([KEEP]).settled()
+    assert cluster.ours.get(KIND, classes[0]).get("description") == "moved"

@@ -89,3 +89,22 @@ def test_a_withdrawal_waits_while_a_sharer_cannot_render(site):
     assert site.get("ConfigMap", "shared")["data"].keys() == {"moved", "dropped", "own"}
     taker.declare([both]).ready(), giver.settled()
     assert site.get("ConfigMap", "shared")["data"] == both["data"]
+
+
+def test_a_shared_object_that_moves_to_a_waiting_estate_keeps_its_values(site):
+    giver = site.estate("giver", [KEEP, deployment("web", replicas=5)]).ready()
+    site.estate("sharer", [deployment("web")]).ready()
+    taker = site.estate("taker", [deployment("web", replicas=5)], dependsOn=[{"name": "absent"}])
+    taker.refused("DependencyNotReady")
+    giver.declare([KEEP]).settled()
+    assert site.get("Deployment", "web")["spec"]["replicas"] == 5
+    taker.declare(dependsOn=[]).ready()
+    assert "estate-kept" not in site.managers("Deployment", "web")
+
+
+def test_released_values_outlive_the_sharers_last_field_beside_them(site):
+    giver = site.estate("giver", [KEEP, config_map("shared", {"moved": "1"})], policy={"orphans": "Release"}).ready()
+    sharer = site.estate("sharer", [config_map("shared", {"own": "1"})]).ready()
+    giver.declare([KEEP]).settled()
+    sharer.declare([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}}]).ready()
+    assert site.get("ConfigMap", "shared").get("data") == {"moved": "1"}

@@ -303,7 +303,7 @@ class Model:
             assert WIDGET.identity not in orphans or "order" in waived, f"{identity} went before the custom resource"
         if identity == ACCOUNT.identity and (self.released_child or CHILD.identity in orphans):
             assert str(CHILD.identity) in waived, "the child lost its account"
-        if identity == SPACE.identity and not waived & {str(INSIDE.identity), "Secret"}:
+        if identity == SPACE.identity and not any(each.startswith("Secret") for each in waived):
             assert not self.contents.unlisted, "the Namespace was not listed whole"
             assert INSIDE.identity not in self.members, "the Namespace took a member with it"
             assert INSIDE.identity not in self.others or self.is_news(INSIDE), "the Namespace took another's object"

@@ -105,6 +105,11 @@ ROWS = [
     (facts(SPACE, contents=holding(CLAIM)), approved(str(CLAIM.identity)), ("Delete", None)),
     (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY), peers=CLAIMED), {}, ("Delete", "Protected")),
     (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY), peers=DOUBTED), {}, ("Delete", "Unconfirmed")),
+    (
+        facts(SPACE, contents=holding(replace(CLAIM, prune_disabled=True))),
+        approved(str(CLAIM.identity)),
+        ("Delete", "Protected"),
+    ),
     # What others need
     (facts(ONE, CHILD, children=NEEDED), {}, ("Delete", "Ordered")),
     (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),

@@ -123,7 +123,7 @@ class Peers:
             return {path for path in paths if any(fields.lookup(body, path) is not MISSING for body in bodies)}
         if (estate := await self.directory.find(other)) is None:
             return paths
-        return set() if estate.deleting else conflicts.stood_back_from(estate.status, live, paths)
+        return set() if estate.deleting else conflicts.wanted_by_status(estate, live, paths)
 
     async def _writable(self, estate: Estate, objects: Collection[Identity]) -> Writable:
         found = await self._rights.writable(estate, objects)

@@ -58,9 +58,9 @@ class Confirmation:
             return current, Hold("Grace", "the sources are being asked once more", until, asking=True)
         return self.check(departure, tally.renewed, last_owner=last_owner) if tally.renewed else (current, None)
 
-    def keep_asking(self, claimer: EstateRef, since: float) -> None:
+    def keep_asking(self, claimers: Iterable[EstateRef], since: float) -> None:
         """A suspended Estate polls its source only while it is asked, and its claim may end."""
-        _ask(self.asks.standing, [claimer], since)
+        _ask(self.asks.standing, claimers, since)
 
     def _is_listed(self, departure: Departure, since: float) -> bool:
         listed_at = self._facts.listed_at
@@ -71,21 +71,30 @@ class Confirmation:
         return listed_at >= since
 
     def _tally(self, departure: Departure, current: Round, last_owner: bool) -> _Tally:
-        """A sharer may declare the fields that we withdraw. No object is lost, so a silent one is soon passed over."""
         facts, identity, waived = self._facts, departure.identity, departure.orphan.waived(departure.verb)
-        at_stake = [identity] if last_owner and facts.subject.bounds.covers(identity) else []
+        withdrawing = departure.verb is Action.WITHDRAW
+        at_stake = [identity] if (last_owner or withdrawing) and facts.subject.bounds.covers(identity) else []
         if at_stake and departure.verb is Action.DELETE:
             at_stake += (live.identity for live in facts.contents_of(identity).objects)
-        withdrawing, brief = departure.verb is Action.WITHDRAW, self._now < current.began + HANDOVER_SECONDS
-        sharers = frozenset(departure.orphan.live.estates.keys() & facts.peers.answers.keys() if withdrawing else ())
         targets = frozenset(map(self._takers.key, at_stake))
+        sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
         if (key := (targets, sharers, current, waived)) not in self._tallies:
-            answers = {ref: facts.peers.answers[ref] for ref in sharers}
-            answers = {ref: each for ref, each in answers.items() if brief or each.doubt}
+            answers: dict[EstateRef, Answer] = {}
             for target in targets:
                 answers.update(self._takers.of(target))
+            answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers, current)
             self._tallies[key] = self._count(answers | self._own_answer(), current, waived)
         return self._tallies[key]
+
+    def _for_a_withdrawal(
+        self, takers: Mapping[EstateRef, Answer], sharers: Iterable[EstateRef], current: Round
+    ) -> dict[EstateRef, Answer]:
+        """Others may declare the fields that we give up. No object is lost, so only a sharer that fails holds it."""
+        known = self._facts.peers.answers
+        answers = {ref: replace(each, doubt=None) if each.doubt else each for ref, each in takers.items()}
+        answers |= {ref: known[ref] for ref in sharers if ref in known}
+        patient = self._now < current.began + HANDOVER_SECONDS
+        return {ref: each for ref, each in answers.items() if patient or each.doubt}
 
     def _own_answer(self) -> dict[EstateRef, Answer]:
         cause, answer = self._facts.cause, self._facts.source

@@ -9,17 +9,23 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from estate.model import fields, marker
+from estate.model.estate import Estate
 from estate.model.fields import MISSING, Path
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
+from estate.model.problem import Reason
 from estate.model.spec import Conflicts
-from estate.model.status import ObjectRef, Status
+from estate.model.status import ObjectRef
 from estate.plan.entries import KEPT, held_fields, our_leaves
 from estate.plan.outcome import Dispute, Holder
 
 _BY_HAND = ("kubectl*", "k9s", "oc", "before-first-apply")
 _CAUSE = re.compile(r'conflict with "(.*?)"(?: with subresource "(.*?)")?( using \S+)?(?: at \S+)?$')
+_HAS_APPLIED = (
+    *("Applied", Reason.CONFLICT, Reason.DRIFTED, Reason.UNHEALTHY, Reason.SUSPENDED),
+    *(Reason.ALREADY_EXISTS, Reason.TARGET_MISSING, Reason.TERMINATING, Reason.OWNED),
+)
 
 Claims = dict[Path, set[Holder]]
 
@@ -132,9 +138,13 @@ def is_in_place(live: Json, forced: Json, ours: Holder, left_out: Collection[Pat
     return wanted == our_leaves(live, ours) and all(same)
 
 
-def stood_back_from(other: Status, live: Json, paths: set[Path]) -> set[Path]:
-    """Those of the paths that another Estate wants, by its status. Where that was cut short it may want any."""
-    identity = Identity.of(live)
+def wanted_by_status(estate: Estate, live: Json, paths: set[Path]) -> set[Path]:
+    """Those of the paths that another Estate stood back from. If its status does not tell, it may want any."""
+    other, identity = estate.status, Identity.of(live)
+    head = other.rendered.revision if other.rendered else other.attempted_revision
+    ready = (c.reason for c in other.conditions if (c.type, c.observed_generation) == ("Ready", estate.generation))
+    if head != other.revision or next(ready, None) not in _HAS_APPLIED or estate.ref not in Observed.of(live).estates:
+        return paths
     here = ObjectRef.model_validate(identity.reference(""))
     ours = (c for c in other.conflicts if c.object.model_copy(update={"api_version": ""}) == here)
     named = {field for contest in ours for field in contest.fields}

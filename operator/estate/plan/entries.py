@@ -136,9 +136,14 @@ def without(entries: list[Json], ours: Holder) -> list[Json]:
     return [entry for entry in entries if holder_of(entry) != ours]
 
 
-def released(entries: list[Json], ours: Holder) -> list[Json]:
+def released(entries: list[Json], ours: Holder, *, shared: bool) -> list[Json]:
     """On an object with no entry the server stops noting who writes what, so the last one stays under another name."""
-    return without(entries, ours) or [{**entry, "manager": RELEASED, "operation": "Update"} for entry in entries]
+    rest = without(entries, ours)
+    for entry in entries if shared else ():
+        if holder_of(entry) == ours:
+            theirs = {path for other in rest for path in _paths(other)}
+            rest = keep(rest, entry["apiVersion"], {path for path in _paths(entry) - theirs if not is_marker(path)})
+    return rest or [{**entry, "manager": RELEASED, "operation": "Update"} for entry in entries]
 
 
 def in_served_versions(entries: list[Json], served: Collection[str], fallback: str) -> list[Json]:

@@ -42,7 +42,7 @@ class Orphan:
     lifeline: bool = False  # the Estate's account, or RBAC that grants it
     kept: str | None = None  # why forEach cannot tell whether it is still wanted
     mentioned_by: Identity | None = None  # an object whose contested field names it
-    claimed_by: EstateRef | None = None
+    claimed_by: Sequence[EstateRef] = ()
     grant: Grant | None = None
 
     def is_approved(self, verb: Action) -> bool:
@@ -144,7 +144,7 @@ def apply_incomplete(orphan: Orphan, verb: Action, at: Situation) -> Hold | None
 def claimed(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
     if orphan.claimed_by and is_last_owner(orphan, at):
         return Hold(
-            "Claimed", f"the Estate {orphan.claimed_by} declares it; it is handed over once that one has joined"
+            "Claimed", f"the Estate {orphan.claimed_by[0]} declares it; it is handed over once that one has joined"
         )
     return None
 

@@ -56,7 +56,7 @@ class Needs:
         self,
         subject: Subject,
         children: Mapping[Identity, Collection[Identity]],
-        claimed: Collection[Identity],
+        claimed: Mapping[Identity, Collection[EstateRef]],
         now: float,
     ) -> None:
         """`children` are the child Estates that are orphans or were released, each with what it reads and acts as."""
@@ -135,23 +135,29 @@ class Needs:
         return departure.verb is not Action.WITHDRAW
 
     def _obstacles(self, contents: Contents) -> Iterator[_Obstacle]:
-        staying, held = set(contents.declared), []
+        staying, held = {identity: f"{identity} declared" for identity in contents.declared}, []
         for live in contents.objects:
             ours = self._judged.get(live.identity)
             if live.deleted_at is not None:
                 continue
             if self._stays(live, ours, contents):
-                staying.add(live.identity)
+                staying[live.identity] = self._terms(live, contents)
             elif ours and ours.hold and ours.hold.reason != "Grace":
                 held.append((live.identity, ours.hold.reason))
         for identity, reason in sorted(held):
-            waiver = None if reason in NEEDS_APPROVAL else str(identity)
+            waiver = None if reason in NEEDS_APPROVAL else f"{identity} {reason}"
             yield _Obstacle(f"deleting it would delete {identity}, which is held as {reason}", waiver, False)
-        for identity in sorted(staying):
-            yield _Obstacle(f"deleting it would delete {identity}, which is to stay", str(identity), True)
+        for identity, waiver in sorted(staying.items()):
+            yield _Obstacle(f"deleting it would delete {identity}, which is to stay", waiver, True)
         for kind in contents.unlisted:
             message = f"its contents are unknown, because the account could not list {listing(contents.unlisted, 3)}"
             yield _Obstacle(message, kind, False)
+
+    def _terms(self, live: Observed, contents: Contents) -> str:
+        """An approval gives an object up as it then stood, and not once somebody has taken it or marked it."""
+        estates = {*self._claimed.get(live.identity, ()), *(ref for ref in live.estates if ref in contents.estates)}
+        marks = ["declared"] * (live.identity in contents.declared) + ["kept"] * live.prune_disabled
+        return " ".join(map(str, (live.identity, *sorted(estates), *marks)))
 
     def _stays(self, live: Observed, ours: Departure | None, contents: Contents) -> bool:
         """Unprotecting Namespaces or CRDs gives up strangers' objects in them, but not those marked to stay."""

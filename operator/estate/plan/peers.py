@@ -96,14 +96,13 @@ class Takers:
             }
         return self._known[key]
 
-    def claims(self, objects: AbstractSet[Identity]) -> dict[Identity, EstateRef]:
-        claimers = [ref for ref, answer in self._survey.answers.items() if not answer.owns.isdisjoint(objects)]
-        return {
-            identity: ref
-            for ref in sorted(claimers, reverse=True)
-            for identity in self._survey.answers[ref].owns & objects
-            if ref in self.of(identity)
-        }
+    def claims(self, objects: AbstractSet[Identity]) -> dict[Identity, list[EstateRef]]:
+        claims: dict[Identity, list[EstateRef]] = {}
+        for ref in sorted(ref for ref, answer in self._survey.answers.items() if not answer.owns.isdisjoint(objects)):
+            for identity in self._survey.answers[ref].owns & objects:
+                if ref in self.of(identity):
+                    claims.setdefault(identity, []).append(ref)
+        return claims
 
 
 def to_status(

@@ -94,8 +94,8 @@ class _Step:
         departure = self._with_needs(departure)
         if isinstance(self._facts.cause, Deleting):
             departure = self._on_deletion(departure)
-        if departure.hold and departure.hold.reason == "Claimed" and (claimer := departure.orphan.claimed_by):
-            self._confirmation.keep_asking(claimer, departure.orphan.since)
+        if departure.hold and departure.hold.reason == "Claimed":
+            self._confirmation.keep_asking(departure.orphan.claimed_by, departure.orphan.since)
         contents = self._facts.contents.get(departure.identity) if departure.verb is Action.DELETE else None
         hold = departure.hold or self._refused(departure) or self._confirm(departure)
         if hold is None and departure.verb is not Action.RELEASE:
@@ -178,7 +178,7 @@ class _Step:
                 lifeline=live.identity in facts.lifelines,
                 kept=revision.kept.get(live.identity),
                 mentioned_by=revision.mentions.get(live.identity.name),
-                claimed_by=self._claims.get(live.identity),
+                claimed_by=self._claims.get(live.identity, ()),
                 grant=self._state.grants.get(live.uid),
             )
 

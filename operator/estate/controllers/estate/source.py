@@ -29,7 +29,11 @@ class _Attempt:
 
 
 def is_constant(spec: Spec) -> bool:
-    return spec.source.inline is not None and not reads_data(spec) and not spec.for_each
+    return spec.source.inline is not None and _rests_on_a_pin(spec)
+
+
+def _rests_on_a_pin(spec: Spec) -> bool:
+    return is_pinned(spec.source) and not reads_data(spec) and not spec.for_each
 
 
 class LatestRevision:
@@ -80,7 +84,7 @@ class LatestRevision:
         failure, current = attempt.failure, attempt.spec is spec and attempt.loaded is self.loader.result
         if not isinstance(spec, Spec) or attempt.loaded is None:
             return Answer(ALWAYS if current else NEVER, doubt=Unknown(failure) if failure else None)
-        if revision and self.is_head and revision.spec is spec and is_pinned(spec.source) and not reads_data(spec):
+        if revision and self.is_head and revision.spec is spec and _rests_on_a_pin(spec):
             failure = failure if attempt.loaded.revision else None  # its server need not be up
         as_of = min(self.loader.as_of, attempt.started) if spec.for_each else self.loader.as_of
         as_of = NEVER if self.loader.pending or not current else ALWAYS if is_constant(spec) else as_of

@@ -30,10 +30,12 @@ class KeptFields:
         self._declared = declared
         self._scalers: dict[str, list[Json] | None] = {}
 
-    async def handed_over(self, live: Json, managed: list[Json], dropped: set[Path]) -> list[Json]:
+    async def handed_over(
+        self, live: Json, managed: list[Json], dropped: set[Path], claimers: Iterable[EstateRef] = ()
+    ) -> list[Json]:
         """The entries `managed`, once those of `dropped` that must stay are no longer ours."""
         ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
-        others = await self._peers.sharers([observed])
+        others = {*claimers, *await self._peers.sharers([observed])}
         dropped = {path for path in dropped if not entries.is_marker(path)}
         wanted: set[Path] = set()
         for other in others:

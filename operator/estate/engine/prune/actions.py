@@ -1,5 +1,7 @@
 """Deletes, withdraws or releases one orphan. Each write names the UID and version that it rests on."""
 
+from collections.abc import Iterable
+
 from estate.cluster.errors import ApiError
 from estate.engine import failures
 from estate.engine.apply import handover
@@ -8,7 +10,7 @@ from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.engine.workers import Stale
 from estate.model import marker
-from estate.model.identity import Identity
+from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
@@ -26,8 +28,8 @@ class Leaver:
         self._peers = peers
         self._kept_fields = KeptFields(subject, client, peers)
 
-    async def leave(self, orphan: Observed, verb: Action) -> Action:
-        """Returns what was done. Raises Stale or ApiError."""
+    async def leave(self, orphan: Observed, verb: Action, claimers: Iterable[EstateRef] = ()) -> Action:
+        """Returns what was done. `claimers` may yet join. Raises Stale or ApiError."""
         resource = self._client.resource_of(orphan.identity)
         try:
             if verb is Action.DELETE:
@@ -35,7 +37,7 @@ class Leaver:
                 return Action.DELETE
             live = await handover.read_again(self._client, resource, orphan)
             if verb is Action.WITHDRAW:
-                live = await self._let_go(resource, live)
+                live = await self._let_go(resource, live, claimers)
                 if await self._withdraw(resource, live):
                     return Action.WITHDRAW
             await self._release(resource, live, last=not await self._peers.sharers([orphan]))
@@ -60,11 +62,11 @@ class Leaver:
         if live is None or members.record(live).uid != orphan.uid:
             members.forget(orphan)
 
-    async def _let_go(self, resource: Resource, live: Json) -> Json:
+    async def _let_go(self, resource: Resource, live: Json, claimers: Iterable[EstateRef]) -> Json:
         """Of the fields that must keep their value when ours go."""
         ours = self._subject.holder
         managed, held = handover.convertible_entries(self._client, live), entries.held_fields(live).get(ours, set())
-        rest = await self._kept_fields.handed_over(live, managed, held)
+        rest = await self._kept_fields.handed_over(live, managed, held, claimers)
         is_owner = Observed.of(live).role(self._subject.ref) is marker.Role.OWNER
         return await self._rewrite(
             resource, live, rest, {"annotations": self._mark(resource, live)} if is_owner else {}
@@ -91,7 +93,7 @@ class Leaver:
         labels = [marker.label_key(ref), *([marker.MANAGED] if last else [])]
         annotations = [marker.provenance_key(ref), *([marker.OBJECT, marker.MADE_FOR] if last else [])]
         marks = dict.fromkeys(annotations) | self._mark(resource, live)
-        rest = entries.released(entries.entries_of(live), ours)
+        rest = entries.released(entries.entries_of(live), ours, shared=not last)
         await self._rewrite(resource, live, rest, {"labels": dict.fromkeys(labels), "annotations": marks})
 
     def _mark(self, resource: Resource, live: Json) -> Json:

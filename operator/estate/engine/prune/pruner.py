@@ -199,7 +199,7 @@ class Pruner:
             if source().revision != planned:
                 raise Stale("the source has changed")
             try:
-                done(departure, await leaver.leave(live, departure.verb))
+                done(departure, await leaver.leave(live, departure.verb, departure.orphan.claimed_by))
                 finished.add(live.uid)
             except ApiError as error:
                 if error.code == 0:
