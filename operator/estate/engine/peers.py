@@ -70,9 +70,9 @@ class Peers:
         return {ref for ref in named if self._exists[ref]}
 
     async def survey(
-        self, objects: Collection[Observed], from_status: Callable[[Estate], Answer], *, claimers_only: bool
+        self, objects: Collection[Observed], answer_of: Callable[[Estate], Answer], *, claimers_only: bool
     ) -> Survey:
-        """`from_status` gives the answer of an Estate that this process does not serve."""
+        """`answer_of` gives the answer of an Estate that this process does not serve."""
         by_place: dict[Identity, list[Identity]] = defaultdict(list)
         for live in objects:
             by_place[place_of(live.identity)].append(live.identity)
@@ -82,7 +82,7 @@ class Peers:
         concerned = set(sharers).union(*joiners.values()) - {self._subject.ref}
 
         def answers() -> dict[EstateRef, Answer]:
-            return {ref: s.answer() if (s := self.served(ref)) else from_status(known[ref]) for ref in concerned}
+            return {ref: s.answer() if (s := self.served(ref)) else answer_of(known[ref]) for ref in concerned}
 
         found, trusted = answers(), self._subject.trusted_namespaces
         writable: dict[EstateRef, Writable] = {}

@@ -73,7 +73,7 @@ class Reporter:
             "last_handled_reconcile": old.last_handled_reconcile if unfinished else state.schedule.handled_request,
             "last_handled_approval": state.approvals.spent,
             "rendered": state.rendered() or old.rendered,
-            "question": state.pruner.question,
+            "question": state.pruner.asker.question,
         }
         new = new.model_copy(update=kept)
         self._measure(estate, report)

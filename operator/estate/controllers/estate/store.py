@@ -102,7 +102,7 @@ class Store:
             self._services.queue.wake(waiter)
 
     def _is_asked(self, ref: EstateRef) -> bool:
-        return any(state.pruner.awaits(ref) for state in filter(None, map(self.get, self.waiters.of(ref))))
+        return any(state.pruner.asker.awaits(ref) for state in filter(None, map(self.get, self.waiters.of(ref))))
 
     def _loaded(self, state: EstateState, loaded: Loaded, since: float) -> None:
         estate, stream = state.estate, state.stream

@@ -62,7 +62,7 @@ class Gatherer:
         self,
         found: Sequence[Observed],
         contents: Mapping[Identity, Contents],
-        from_status: Callable[[Estate], Answer],
+        answer_of: Callable[[Estate], Answer],
         *,
         asking: bool,
     ) -> Facts:
@@ -79,7 +79,7 @@ class Gatherer:
             found,
             members=self._members,
             existing=await peers.sharers(in_scope),
-            peers=await peers.survey([*in_scope, *inside], from_status, claimers_only=not asking),
+            peers=await peers.survey([*in_scope, *inside], answer_of, claimers_only=not asking),
             contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
