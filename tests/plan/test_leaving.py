@@ -209,6 +209,14 @@ def test_after_a_slow_answer_the_faster_sources_are_asked_again_and_the_slow_one
     assert OTHER in answered(third.state, NOW + 3600, ours=NOW + 3600, middling=NOW + 3600).questions.pending
 
 
+@pytest.mark.parametrize("overdue", [{"listed_at": NEVER}, {"peers": [peer(OTHER, ONE, as_of=NEVER)]}])
+def test_an_answer_from_while_the_orphan_was_held_does_not_count_however_new_it_is(overdue):
+    waiting = facts(ONE, **overdue)
+    held = pruning.step(decide(waiting).state, waiting, NOW + 3).state
+    after = pruning.step(held, facts(ONE, source=Answer(NOW + 3.9, revision="r1")), NOW + 4)
+    assert (after.actions, after.questions.pending) == ([], {SHOP: NOW + 4})
+
+
 @pytest.mark.parametrize(
     "setback", [{"peers": CLAIMED}, {"peers": DOUBTED, "refusals": {ONE.uid: Refusal(Action.DELETE, False, "no")}}]
 )

@@ -44,8 +44,8 @@ class Members:
         on_coverage: Callable[[], None] = lambda: None,
         watch_seconds: int = WATCH_SECONDS,
     ) -> None:
-        self._api = api
-        self._namespaces = namespaces
+        self.api = api
+        self.namespaces = namespaces
         self._on_change = on_change
         self._on_coverage = on_coverage
         self._watch_seconds = watch_seconds
@@ -74,7 +74,7 @@ class Members:
             (kind, namespace): resource
             for kind, resource in catalog.preferred.items()
             if resource.verbs >= _NEEDED_VERBS
-            for namespace in (resource.namespaced and self._namespaces) or [""]
+            for namespace in (resource.namespaced and self.namespaces) or [""]
         }
         for key in self._sweeps.keys() - wanted.keys():
             gone = self._sweeps.pop(key)
@@ -116,12 +116,12 @@ class Members:
             self._put(sweep, gone.identity, None)
 
     def _sweep_of(self, identity: Identity) -> _Sweep | None:
-        return self._sweeps.get((identity.group_kind, identity.namespace if self._namespaces else ""))
+        return self._sweeps.get((identity.group_kind, identity.namespace if self.namespaces else ""))
 
     async def _follow(self, sweep: _Sweep, namespace: str) -> None:
         listed: set[Identity] = set()
         selection = Selection(namespace, _SELECTOR, metadata_only=True)
-        async for event in follow(self._api, sweep.resource, selection, seconds=self._watch_seconds):
+        async for event in follow(self.api, sweep.resource, selection, seconds=self._watch_seconds):
             match event:
                 case Changed(body, deleted):
                     sweep.position = version_number(body["metadata"]["resourceVersion"])

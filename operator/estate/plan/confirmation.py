@@ -52,10 +52,11 @@ class Confirmation:
         current = current or Round(self._now, self._now)
         tally = self._tally(departure, current, last_owner)
         if tally.hold:
-            return replace(current, failed=True) if tally.failed else current, tally.hold
+            return replace(current, held=True, failed=current.failed or tally.failed), tally.hold
         if not self._is_listed(departure, current.since) or tally.pending:
             until = current.since + PROMPT_SECONDS
-            return current, Hold("Grace", "the sources are being asked once more", until, asking=True)
+            asking = Hold("Grace", "the sources are being asked once more", until, asking=True)
+            return replace(current, held=True) if self._now > until else current, asking
         return self.check(departure, tally.renewed, last_owner=last_owner) if tally.renewed else (current, None)
 
     def keep_asking(self, claimers: Iterable[EstateRef], since: float) -> None:
@@ -123,7 +124,7 @@ class Confirmation:
         return _Tally(bool(pending), bool(failed), hold, None)
 
     def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:
-        """While one answer was awaited the orphan was held, and the others have aged. So those are asked again.
+        """While one answer was awaited the orphan was held, so the others are asked again. So are old ones.
 
         A slow source can never give a new answer, so its own counts for twice as long as it took. The sources are
         thus asked from the slowest to the fastest. A process that is too busy to see answers in time gets more slack.
@@ -131,13 +132,14 @@ class Confirmation:
         now = self._now
         if current.failed:
             return Round(current.began, now)
-        oldest = now - PROMPT_SECONDS * max(1, current.renewals - _STRICT_RENEWALS)
-        if not (aged := {ref: each for ref, each in answers.items() if each.as_of < oldest}):
+        slack = max(1, current.renewals - _STRICT_RENEWALS)
+        if not (current.held and slack == 1) and all(now - e.as_of <= PROMPT_SECONDS * slack for e in answers.values()):
             return None
-        valid = {ref: each.took for ref, each in aged.items() if now - each.as_of <= 2 * each.took}
+        slowest = {ref: each for ref, each in answers.items() if each.took > PROMPT_SECONDS / 2}
+        valid = {ref: each.took for ref, each in slowest.items() if now - each.as_of <= 2 * each.took}
         ends = [current.slow_until] * bool(slow) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
         until = min(now + _LONGEST_VALIDITY, *ends)
-        return Round(current.began, now, current.renewals + 1, False, slow.union(valid), until)
+        return Round(current.began, now, current.renewals + 1, slow=slow.union(valid), slow_until=until)
 
     def _explain(self, causes: Mapping[EstateRef, str]) -> str:
         ours = self._facts.subject.ref

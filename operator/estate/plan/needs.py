@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
-from estate.model.json import digest
+from estate.model.json import Json, dig, digest
 from estate.model.observed import Observed
 from estate.model.wording import listing
 from estate.plan import order
@@ -127,7 +127,7 @@ class Needs:
 
     def _is_awaited(self, departure: Departure) -> bool:
         identity, hold = departure.identity, departure.hold
-        if order.rank(identity) >= order.AWAITED_RANKS or not self._subject.bounds.covers(identity):
+        if order.rank(identity) >= order.AWAITED_RANKS or not self._subject.believes(identity):
             return False
         on_its_way = departure.orphan.live.deleted_at is not None or (hold and hold.reason in ("Grace", "Refused"))
         if identity.group_kind == order.ESTATE or departure.orphan.stray:
@@ -168,15 +168,24 @@ class Needs:
         return live.identity in self._children or is_protected(live.identity, self._subject.spec.prune)
 
 
-def release_mark(parent: Subject, child_uid: str) -> str:
-    """The value of estate.dev/released-by. Only someone who can read the parent's UID could forge it."""
-    return f"{parent.ref} {digest([parent.uid, child_uid])[-16:]}"
+def released_by(parent: Subject, child: Json) -> str:
+    """The child's estate.dev/released-by once this parent has let it go. Earlier parents stay in it."""
+    earlier = _marks(dig(child, "metadata", "annotations") or {})
+    return ", ".join(dict.fromkeys([*earlier, _mark(parent, child["metadata"]["uid"])]))
 
 
 def is_child(subject: Subject, other: Estate, is_member: bool) -> bool:
-    """Anyone can mark an Estate in their own namespace as a member, so one that is far outside the scope is none."""
-    trusted, mark = other.ref.namespace in subject.trusted_namespaces, other.annotations.get(marker.RELEASED_BY, "")
     if is_member:
-        places = (other.ref.identity, Identity("", "ServiceAccount", other.ref.namespace, ""))
-        return trusted or any(map(subject.bounds.covers, places))
-    return mark == release_mark(subject, other.uid) or (trusted and mark.partition(" ")[0] == str(subject.ref))
+        return subject.believes(other.ref.identity)
+    marks, trusted = _marks(other.annotations), other.ref.namespace in subject.trusted_namespaces
+    # After a restore from a backup the UIDs differ.
+    return _mark(subject, other.uid) in marks or (trusted and any(m.split()[0] == str(subject.ref) for m in marks))
+
+
+def _mark(parent: Subject, child_uid: str) -> str:
+    """Only someone who can read the parent's UID could forge it."""
+    return f"{parent.ref} {digest([parent.uid, child_uid])[-16:]}"
+
+
+def _marks(annotations: Mapping[str, str]) -> list[str]:
+    return [mark for each in annotations.get(marker.RELEASED_BY, "").split(",") if (mark := each.strip())]

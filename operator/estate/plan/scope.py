@@ -27,6 +27,9 @@ class Bounds:
     def covers(self, identity: Identity) -> bool:
         return self.objection(identity) is None
 
+    def covers_namespace(self, namespace: str) -> bool:
+        return self._namespace_objection(namespace) is None
+
     def covers_kind(self, resource: Resource) -> bool:
         kind = resource.group_kind
         placed = resource.namespaced or kind == NAMESPACE or self._scope.cluster_resources

@@ -37,6 +37,11 @@ class Subject:
         """Anyone can forge a member in their own namespace. One outside the scope is listed, and counts for nothing."""
         return [member for member in members if self.bounds.covers(member.identity)]
 
+    def believes(self, member: Identity) -> bool:
+        """Whether a member may hold back others. Outside the scope's namespaces it could be any tenant's forgery."""
+        namespace = member.namespace
+        return not namespace or namespace in self.trusted_namespaces or self.bounds.covers_namespace(namespace)
+
     @property
     def trusted_namespaces(self) -> tuple[str, str]:
         """An Estate in one of these has a say in our deletes, whatever its account may do."""

@@ -100,7 +100,7 @@ class Leaver:
         """A child Estate goes on needing its account after it has stopped being our member."""
         if resource.group_kind != order.ESTATE:
             return {}
-        return {marker.RELEASED_BY: needs.release_mark(self._subject, live["metadata"]["uid"])}
+        return {marker.RELEASED_BY: needs.released_by(self._subject, live)}
 
     async def _rewrite(self, resource: Resource, live: Json, managed: list[Json], metadata: Json) -> Json:
         """The next step must not depend on how far the watches have come."""

@@ -89,11 +89,17 @@ class Gatherer:
             },
         )
 
-    def _children(self, orphans: Iterable[Observed]) -> Iterable[tuple[Identity, list[Identity]]]:
+    def _children(self, orphans: Sequence[Observed]) -> Iterable[tuple[Identity, list[Identity]]]:
         named = {EstateRef(*live.identity[2:]) for live in orphans if live.identity.group_kind == order.ESTATE}
         estates = self.peers.directory.estates
         for other in [each for ref, each in estates.items() if ref in named or marker.RELEASED_BY in each.annotations]:
             undeclared = other.ref.identity not in self.declared and other.ref != self.subject.ref
-            if undeclared and isinstance(other.spec, Spec) and needs.is_child(self.subject, other, other.ref in named):
+            if undeclared and needs.is_child(self.subject, other, other.ref in named):
                 self.peers.watch([other.ref])
-                yield other.ref.identity, list(access.inputs_of(other.ref, other.spec))
+                if isinstance(other.spec, Spec):
+                    yield other.ref.identity, list(access.inputs_of(other.ref, other.spec))
+                else:  # its spec cannot be read, so it may need any of these
+                    yield (
+                        other.ref.identity,
+                        [e.identity for e in orphans if e.identity.namespace == other.ref.namespace],
+                    )

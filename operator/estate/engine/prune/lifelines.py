@@ -17,35 +17,34 @@ async def lifelines(
     subject: Subject, client: MemberClient, candidates: Collection[Identity], accounts: Collection[Identity]
 ) -> dict[Identity, set[Identity]]:
     """For each account: itself, and the RBAC among the candidates that grants it or may."""
-    places = {identity.namespace for identity in candidates if identity.group == RBAC}
-    lists = [(ROLE_BINDINGS, namespace) for namespace in places]
-    if "" in places:  # a ClusterRole can be bound anywhere
-        lists += [(CLUSTER_ROLE_BINDINGS, ""), *((ROLE_BINDINGS, account.namespace) for account in accounts)]
+    rbac = [identity for identity in candidates if identity.group == RBAC]
     bindings: list[Json] = []
-    unreadable: set[Identity] = set()
-    for resource, namespace in set(lists):
-        found, closed = await _bindings(subject, client, resource, namespace)
-        bindings += found
-        unreadable.update(closed)
-    return {account: {account, *access.granting(bindings, account), *unreadable} for account in accounts}
+    unknown: set[Identity] = set()
+    for namespace in {identity.namespace for identity in rbac}:
+        found = await (_list(client, ROLE_BINDINGS, namespace) if namespace else _everywhere(subject, client, accounts))
+        bindings += found or ()
+        unknown.update(identity for identity in rbac if found is None and identity.namespace == namespace)
+    return {account: {account, *access.granting(bindings, account), *unknown} for account in accounts}
 
 
-async def _bindings(
-    subject: Subject, client: MemberClient, resource: Resource, namespace: str
-) -> tuple[list[Json], list[Identity]]:
-    """If the account may not list them, those that are members. Also the members that it may not read."""
-    try:
-        return await client.account.list(resource, Selection(namespace)), []
-    except ApiError as error:
-        if error.code != 403:
-            raise
-    found, closed = [], []
-    for identity in list(client.members.of(subject.ref)):
-        if identity.group_kind == resource.group_kind and namespace in ("", identity.namespace):
-            try:
-                found.append(await client.account.get(resource, identity.namespace, identity.name))
-            except ApiError as error:
-                if error.code != 403:
-                    raise
-                closed.append(identity)
-    return list(filter(None, found)), closed
+async def _everywhere(subject: Subject, client: MemberClient, accounts: Collection[Identity]) -> list[Json] | None:
+    """A ClusterRole can be bound in any namespace. An operator with `--namespace` lists those that it knows of."""
+    if (bindings := await _list(client, CLUSTER_ROLE_BINDINGS, "")) is None:
+        return None
+    if (namespaced := await _list(client, ROLE_BINDINGS, "")) is not None:
+        return bindings + namespaced
+    known = {*(client.members.namespaces or subject.bounds.namespaces), *(account.namespace for account in accounts)}
+    for namespace in known:
+        bindings += await _list(client, ROLE_BINDINGS, namespace) or ()
+    return bindings
+
+
+async def _list(client: MemberClient, resource: Resource, namespace: str) -> list[Json] | None:
+    """Few accounts may list every binding, so the operator's own right is used then. Nothing of them is shown."""
+    for api in (client.account, client.members.api):
+        try:
+            return await api.list(resource, Selection(namespace))
+        except ApiError as error:
+            if error.code != 403:
+                raise
+    return None

@@ -1,0 +1,86 @@
+"""Orphans that are needed by something which the Estate cannot see in its own scope, or with its own rights."""
+
+from tests.harness.manifests import binding, config_map, crd, deployment, manifest, role, rule
+from tests.harness.site import text_of
+from tests.harness.waiting import eventually
+
+KEEP = config_map("keep")
+
+
+def plain_child(**spec):
+    spec = {"serviceAccountName": "child-account", "source": {"inline": text_of([config_map("of-child")])}, **spec}
+    return manifest("estate.dev/v1alpha1", "Estate", "child", spec=spec)
+
+
+def test_a_held_child_keeps_a_cluster_role_that_is_bound_in_another_namespace(site, new_site):
+    site.grant(rule("rbac.authorization.k8s.io", "clusterroles", "*"), rule("estate.dev", "estates", "*"))
+    target, name = new_site(), f"{site.namespace}-child"
+    target.apply(binding("parent", "admin", site.namespace))
+    site.remove_later("ClusterRole", name)
+    scope = {"namespaces": [site.namespace, target.namespace], "clusterResources": True}
+    kept = {"estate.dev/prune": "disabled"}
+    objects = [
+        KEEP,
+        manifest("v1", "ServiceAccount", "child-account"),
+        role(name, rule("", "configmaps", "*"), kind="ClusterRole"),
+        binding("child", name, site.namespace, "child-account", namespace=target.namespace, annotations=kept),
+        plain_child(scope={"namespaces": [target.namespace], "defaultNamespace": target.namespace}),
+    ]
+    parent = site.estate("parent", objects, scope=scope).ready()
+    eventually(lambda: target.get("ConfigMap", "of-child"))
+    parent.declare([KEEP]).holds(Protected=["child"], Ordered=["child-account"])
+    eventually(lambda: target.members_of("RoleBinding", "child") == {})
+    parent.reconcile().reconcile()
+    parent.holds(Ordered=[name])
+    parent.approve()
+    eventually(lambda: site.is_going("ClusterRole", name))
+
+
+def test_an_estate_never_deletes_a_cluster_role_that_grants_its_account_in_another_namespace(site, new_site):
+    site.grant(rule("rbac.authorization.k8s.io", "clusterroles", "*"))
+    target, name = new_site(), f"{site.namespace}-own"
+    target.apply(binding("parent", "admin", site.namespace))
+    site.remove_later("ClusterRole", name)
+    target.apply(binding("deployer", name, site.namespace))
+    scope = {"namespaces": [site.namespace, target.namespace], "clusterResources": True}
+    roles = [role(each, rule("", "configmaps", "*"), kind="ClusterRole") for each in (name, f"{name}-unbound")]
+    site.estate("shop", roles, scope=scope).ready().delete()
+    assert site.get("ClusterRole", name) and not site.get("ClusterRole", f"{name}-unbound")
+
+
+def test_a_controller_stays_while_its_custom_resource_is_held_out_of_scope(site):
+    site.grant_everything()
+    site.kube.apply(crd(site.group))
+    site.remove_later("CustomResourceDefinition", f"widgets.{site.group}")
+    widget = manifest(f"{site.group}/v1", "Widget", "database")
+    estate = site.estate("shop", [KEEP, deployment("controller"), widget]).ready()
+    estate.declare([KEEP], scope={"excludeKinds": ["Widget"]}).holds(OutOfScope=["database"])
+    estate.reconcile().holds(Ordered=["controller"])
+    estate.declare(scope={}).settled()
+    assert site.is_going("Deployment", "controller")
+
+
+def test_a_child_keeps_its_account_when_a_second_parent_lets_it_go_too(site):
+    site.grant_everything()
+    needed = [
+        manifest("v1", "ServiceAccount", "child-account"),
+        binding("child", "admin", site.namespace, "child-account"),
+    ]
+    first = site.estate("first", [KEEP, *needed, plain_child()]).ready()
+    second = site.estate("second", [config_map("keep-second"), plain_child()]).ready()
+    first.declare([KEEP]).holds(Ordered=["child-account", "child"])
+    second.delete()
+    assert not site.is_going("Estate", "child")
+    first.reconcile()
+    assert site.get("ServiceAccount", "child-account") and site.get("RoleBinding", "child"), first.events("Deleted")
+
+
+def test_a_deleted_estate_releases_the_controller_of_a_custom_resource_that_is_out_of_scope(site):
+    site.grant_everything()
+    site.kube.apply(crd(site.group))
+    site.remove_later("CustomResourceDefinition", f"widgets.{site.group}")
+    widget = manifest(f"{site.group}/v1", "Widget", "database")
+    estate = site.estate("shop", [deployment("controller"), widget]).ready()
+    estate.declare([deployment("controller")], scope={"excludeKinds": ["Widget"]}).holds(OutOfScope=["database"])
+    estate.delete()
+    assert site.get("Deployment", "controller"), estate.events("Deleted")
