@@ -120,7 +120,8 @@ ROWS = [
     (facts(ONE, replace(WIDGET, deleted_at=1.0)), {}, ("Delete", "Ordered")),
     (facts(ONE, replace(WIDGET, deleted_at=1.0)), approved("order"), ("Delete", None)),
     (facts(ONE, WIDGET, peers=[peer(OTHER, WIDGET, as_of=NEVER)]), {}, ("Delete", "Grace")),
-    (facts(ONE, WIDGET, spec={"scope": {"kinds": ["ConfigMap"]}}), {}, ("Delete", None)),
+    (facts(ONE, WIDGET, spec={"scope": {"kinds": ["ConfigMap"]}}), {}, ("Delete", "Ordered")),
+    (facts(ONE, replace(WIDGET, identity=WIDGET.identity._replace(namespace="team-c"))), {}, ("Delete", None)),
     # What the sources say
     (facts(ONE, source=Answer(NOW - 1, revision="r1")), {}, ("Delete", "Grace")),
     (facts(ONE, source=Answer(ALWAYS, revision="r2")), {}, ("Delete", "Grace")),
