@@ -5,7 +5,7 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -396,3 +396,20 @@ def test_for_each_output_stays_while_the_pinned_source_of_an_estate_that_would_m
         web.put("/index.yaml", index)
         taker.ready(), giver.settled()
         assert site.uid("ConfigMap", "web-made") == uid
+
+
+def test_an_estate_that_was_slow_once_is_asked_again_after_the_orphan_was_held_for_another(site, git):
+    ours, theirs = Folder(git, "giver", MOVING, config_map("dropped")), Folder(git, "taker")
+    theirs.estate(site).ready()
+    giver, uid = ours.estate(site).ready(), site.uid("ConfigMap", "moving")
+    ours.commit()
+    with ExitStack() as later:
+        with theirs.repository.stalled():
+            giver.reconcile().holds(Unconfirmed=["moving", "dropped"])
+            site.outlast_timeouts()
+            later.enter_context(ours.repository.stalled())
+        eventually(lambda: "the source has not confirmed" in giver.holds(Unconfirmed=["moving"])["moving"])
+        theirs.commit(MOVING)  # its source is healthy, and the orphan is still held
+    eventually(lambda: site.is_going("ConfigMap", "dropped"))
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid

@@ -34,6 +34,7 @@ def peer(ref, *about, as_of=ALWAYS, owns=(), doubt=None, took=0.0, **more):
 
 
 def survey(peers):
-    joiners = {place: [each.ref for each in peers if place in each.places] for one in peers for place in one.places}
+    places = {place for each in peers for place in each.places}
+    joiners = {place: [each.ref for each in peers if place in each.places] for place in places}
     answers, writable = {each.ref: each.answer for each in peers}, {each.ref: each.writable for each in peers}
     return Survey(joiners, answers, writable, [each.ref for each in peers if not each.served])

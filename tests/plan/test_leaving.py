@@ -195,29 +195,6 @@ def test_approving_a_protected_custom_resource_does_not_let_its_controller_go_fi
     assert pruning.step(decision.state, replace(given, found=[ONE]), NOW).actions
 
 
-def test_after_a_slow_answer_the_faster_sources_are_asked_again_and_the_slow_one_is_not():
-    def answered(state, now, ours, middling):
-        others = [peer(OTHER, ONE, as_of=NOW, took=30), peer(NEIGHBOUR, ONE, as_of=middling, took=5)]
-        return pruning.step(state, facts(ONE, source=Answer(ours, revision="r1"), peers=others), now)
-
-    first = decide(facts(ONE, peers=[peer(OTHER, ONE, as_of=NEVER)]))
-    assert first.questions.pending == {OTHER: NOW}
-    second = answered(first.state, NOW + 30, ours=NOW, middling=NOW)
-    assert second.questions.pending == {SHOP: NOW + 30, NEIGHBOUR: NOW + 30}
-    third = answered(second.state, NOW + 35, ours=NOW + 30, middling=NOW + 30)
-    assert third.questions.pending == {SHOP: NOW + 35}
-    assert answered(third.state, NOW + 35.1, ours=NOW + 35, middling=NOW + 30).actions
-    assert OTHER in answered(third.state, NOW + 3600, ours=NOW + 3600, middling=NOW + 3600).questions.pending
-
-
-@pytest.mark.parametrize("overdue", [{"listed_at": NEVER}, {"peers": [peer(OTHER, ONE, as_of=NEVER)]}])
-def test_an_answer_from_while_the_orphan_was_held_does_not_count_however_new_it_is(overdue):
-    waiting = facts(ONE, **overdue)
-    held = pruning.step(decide(waiting).state, waiting, NOW + 3).state
-    after = pruning.step(held, facts(ONE, source=Answer(NOW + 3.9, revision="r1")), NOW + 4)
-    assert (after.actions, after.questions.pending) == ([], {SHOP: NOW + 4})
-
-
 @pytest.mark.parametrize(
     "setback", [{"peers": CLAIMED}, {"peers": DOUBTED, "refusals": {ONE.uid: Refusal(Action.DELETE, False, "no")}}]
 )

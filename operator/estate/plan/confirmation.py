@@ -13,7 +13,7 @@ from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
 PROMPT_SECONDS = 2.0
-_STRICT_RENEWALS = 4
+_STRICT_RENEWALS = 6
 _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
@@ -126,8 +126,8 @@ class Confirmation:
     def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:
         """While one answer was awaited the orphan was held, so the others are asked again. So are old ones.
 
-        A slow source can never give a new answer, so its own counts for twice as long as it took. The sources are
-        thus asked from the slowest to the fastest. A process that is too busy to see answers in time gets more slack.
+        Two sources that are always slow would so take turns for ever. After two slow answers in a row, the last one
+        counts for twice as long as it took. A process that is too busy to see answers in time gets more slack.
         """
         now = self._now
         if current.failed:
@@ -137,9 +137,20 @@ class Confirmation:
             return None
         slowest = {ref: each for ref, each in answers.items() if each.took > PROMPT_SECONDS / 2}
         valid = {ref: each.took for ref, each in slowest.items() if now - each.as_of <= 2 * each.took}
-        ends = [current.slow_until] * bool(slow) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
+        before = dict(current.slow_answers)
+        in_a_row = {ref: count for ref, count in before.items() if ref not in answers}
+        in_a_row |= {ref: before.get(ref, 0) + 1 for ref in valid}
+        still = frozenset(ref for ref in slow if in_a_row[ref] > 1 or not current.held)
+        ends = [current.slow_until] * bool(still) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
         until = min(now + _LONGEST_VALIDITY, *ends)
-        return Round(current.began, now, current.renewals + 1, slow=slow.union(valid), slow_until=until)
+        return Round(
+            current.began,
+            now,
+            current.renewals + 1,
+            slow=still.union(valid),
+            slow_until=until,
+            slow_answers=frozenset(in_a_row.items()),
+        )
 
     def _explain(self, causes: Mapping[EstateRef, str]) -> str:
         ours = self._facts.subject.ref

@@ -20,6 +20,7 @@ class Round:
     failed: bool = False  # an answer has failed, so all are asked again once it comes
     slow: frozenset[EstateRef] = frozenset()  # those whose answers from before `since` still count
     slow_until: float = 0.0
+    slow_answers: frozenset[tuple[EstateRef, int]] = frozenset()  # how many each has given in a row
 
 
 @dataclass(frozen=True, slots=True)
