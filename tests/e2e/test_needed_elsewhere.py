@@ -1,5 +1,8 @@
 """Orphans that are needed by something which the Estate cannot see in its own scope, or with its own rights."""
 
+import pytest
+
+from tests.harness.folders import Folder
 from tests.harness.manifests import binding, config_map, crd, deployment, manifest, role, rule
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
@@ -84,3 +87,24 @@ def test_a_deleted_estate_releases_the_controller_of_a_custom_resource_that_is_o
     estate.declare([deployment("controller")], scope={"excludeKinds": ["Widget"]}).holds(OutOfScope=["database"])
     estate.delete()
     assert site.get("Deployment", "controller"), estate.events("Deleted")
+
+
+@pytest.mark.parametrize("kind", ["CustomResourceDefinition", "Namespace"])
+def test_a_container_stays_for_an_object_that_another_estate_has_yet_to_create(site, git, kind):
+    site.grant_everything()
+    inner = f"{site.namespace}-inner"
+    container, content = crd(site.group), manifest(f"{site.group}/v1", "Widget", "data")
+    if kind == "Namespace":
+        container, content = manifest("v1", "Namespace", inner), config_map("data", namespace=inner)
+    name, scope = container["metadata"]["name"], {"namespaces": [site.namespace, inner]}
+    giver = site.estate(
+        "giver", [KEEP, container], scope=scope | {"clusterResources": True}, prune={"unprotect": [kind]}
+    )
+    theirs = Folder(git, "taker")
+    taker = theirs.estate(site, scope=scope | {"kinds": [content["kind"], "ConfigMap"]}, dependsOn=[{"name": "absent"}])
+    giver.ready(), taker.refused("DependencyNotReady")
+    theirs.commit(content)
+    assert "/data" in giver.declare([KEEP]).holds(Protected=[name])[name]
+    theirs.commit()
+    taker.reconcile(), giver.reconcile()
+    eventually(lambda: site.is_going(kind, name))

@@ -110,6 +110,11 @@ ROWS = [
         approved(str(CLAIM.identity)),
         ("Delete", "Protected"),
     ),
+    (
+        facts(SPACE, spec=UNPROTECTED, contents={SPACE.identity: Contents(NOW)}, acted_at=NOW + 1),
+        {},
+        ("Delete", "Grace"),
+    ),
     # What others need
     (facts(ONE, CHILD, children=NEEDED), {}, ("Delete", "Ordered")),
     (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),

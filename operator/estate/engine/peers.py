@@ -70,21 +70,32 @@ class Peers:
         return {ref for ref in named if self._exists[ref]}
 
     async def survey(
-        self, objects: Collection[Observed], answer_of: Callable[[Estate], Answer], *, claimers_only: bool
+        self,
+        objects: Collection[Observed],
+        containers: Collection[Identity],
+        answer_of: Callable[[Estate], Answer],
+        *,
+        claimers_only: bool,
     ) -> Survey:
-        """`answer_of` gives the answer of an Estate that this process does not serve."""
-        by_place: dict[Identity, list[Identity]] = defaultdict(list)
-        for live in objects:
-            by_place[place_of(live.identity)].append(live.identity)
-        joiners = {place: self.directory.joiners(place) for place in by_place}
-        known, identities = dict(self.directory.estates), {live.identity for live in objects}
+        """`containers` are places. `answer_of` gives the answer of an Estate that this process does not serve."""
+        known = dict(self.directory.estates)
+
+        def answer(ref: EstateRef) -> Answer:
+            return served.answer() if (served := self.served(ref)) else answer_of(known[ref])
+
+        joiners = {place: self.directory.joiners(place) for place in containers}
+        others = ((place, ref) for place in containers for ref in joiners[place] if ref != self._subject.ref)
+        inside = {
+            identity for place, ref in others for identity in answer(ref).owns if peers.is_within(identity, place)
+        }
+        identities, by_place = inside | {live.identity for live in objects}, defaultdict(list)
+        for identity in identities:
+            by_place[place_of(identity)].append(identity)
+        joiners |= {place: self.directory.joiners(place) for place in by_place}
         sharers = (ref for live in objects for ref in live.estates if ref in known and not known[ref].deleting)
         concerned = set(sharers).union(*joiners.values()) - {self._subject.ref}
 
-        def answers() -> dict[EstateRef, Answer]:
-            return {ref: s.answer() if (s := self.served(ref)) else answer_of(known[ref]) for ref in concerned}
-
-        found, trusted = answers(), self._subject.trusted_namespaces
+        found, trusted = {ref: answer(ref) for ref in concerned}, self._subject.trusted_namespaces
         writable: dict[EstateRef, Writable] = {}
 
         async def review(ref: EstateRef) -> None:
@@ -96,7 +107,7 @@ class Peers:
         strangers = [ref for ref in concerned if ref.namespace not in trusted]
         await Workers().each(strangers, review)
         unserved = {ref for ref in strangers if not known[ref].status.conditions}
-        return Survey(joiners, answers() if strangers and not claimers_only else found, writable, unserved)
+        return Survey(joiners, found, writable, unserved, inside)
 
     async def declared(self, objects: set[Identity]) -> set[Identity]:
         """Those that an Estate with a say is known to declare, whatever its policy and role."""

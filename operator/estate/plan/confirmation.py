@@ -64,19 +64,20 @@ class Confirmation:
         _ask(self.asks.standing, claimers, since)
 
     def _is_listed(self, departure: Departure, since: float) -> bool:
-        listed_at = self._facts.listed_at
+        lists = [(self._facts.listed_at, since)]
         if departure.verb is Action.DELETE and order.is_container(departure.identity):
-            listed_at = min(listed_at, self._facts.contents_of(departure.identity).as_of)
-        if listed_at < since:
-            self.asks.since = max(self.asks.since, since)
-        return listed_at >= since
+            lists.append((self._facts.contents_of(departure.identity).as_of, max(since, self._facts.acted_at)))
+        outdated = [wanted for listed_at, wanted in lists if listed_at < wanted]
+        self.asks.since = max([self.asks.since, *outdated])
+        return not outdated
 
     def _tally(self, departure: Departure, current: Round, last_owner: bool) -> _Tally:
         facts, identity, waived = self._facts, departure.identity, departure.orphan.waived(departure.verb)
         withdrawing = departure.verb is Action.WITHDRAW
         at_stake = [identity] if (last_owner or withdrawing) and facts.subject.bounds.covers(identity) else []
         if at_stake and departure.verb is Action.DELETE:
-            at_stake += (live.identity for live in facts.contents_of(identity).objects)
+            contents = facts.contents_of(identity)
+            at_stake += filter(None, (contents.place, *(live.identity for live in contents.objects)))
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
         if (key := (targets, sharers, current, waived)) not in self._tallies:

@@ -14,6 +14,7 @@ from estate.model.wording import listing
 from estate.plan import order
 from estate.plan.leaving import APPROVE, NEEDS_APPROVAL, Departure, Hold, is_protected
 from estate.plan.outcome import Action
+from estate.plan.peers import is_within
 from estate.plan.subject import Subject
 
 ORDER = "order"
@@ -27,9 +28,10 @@ class Contents:
     as_of: float
     objects: Sequence[Observed] = ()
     unlisted: Sequence[str] = ()  # kinds whose objects are unknown
-    declared: Collection[Identity] = ()  # what we or another Estate declare in it, whether or not that exists
+    declared: Collection[Identity] = ()  # what we declare in it, and those of the objects that others declare
     estates: Collection[EstateRef] = ()  # the other Estates that exist, of those named on the objects
     server_failed: bool = False  # a list failed for a reason that may soon pass
+    place: Identity | None = None  # stands for all that could be in it
 
     def without(self, deleted: Collection[str]) -> Self:
         return replace(self, objects=[live for live in self.objects if live.uid not in deleted])
@@ -136,6 +138,10 @@ class Needs:
 
     def _obstacles(self, contents: Contents) -> Iterator[_Obstacle]:
         staying, held = {identity: f"{identity} declared" for identity in contents.declared}, []
+        listed = {live.identity for live in contents.objects}
+        for identity in self._claimed.keys() - listed:
+            if contents.place and is_within(identity, contents.place):  # it may be created at any moment
+                staying[identity] = " ".join(map(str, (identity, *sorted(self._claimed[identity]))))
         for live in contents.objects:
             ours = self._judged.get(live.identity)
             if live.deleted_at is not None:

@@ -16,6 +16,7 @@ from estate.plan.subject import Subject
 
 NEVER, ALWAYS = -math.inf, math.inf
 MOST_CLAIMS = 200
+ANY = "*"  # as a place's kind, all that is in a Namespace; as its namespace, all of a CRD's kind
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +50,7 @@ class Survey:
         default_factory=dict
     )  # by the accounts of those that we do not trust
     unserved: Collection[EstateRef] = ()  # no operator has ever written their status
+    inside: Collection[Identity] = ()  # what they declare in an orphaned Namespace or CRD, whether or not it exists
 
 
 def place_of(identity: Identity) -> Identity:
@@ -59,7 +61,17 @@ def place_of(identity: Identity) -> Identity:
 def would_join(estate: Estate, place: Identity) -> bool:
     if not isinstance(spec := estate.spec, Spec):
         return not estate.deleting  # its scope cannot be read
-    return not estate.deleting and spec.policy.shared == "Join" and Bounds(estate.ref, spec.scope).covers(place)
+    if estate.deleting or spec.policy.shared != "Join":
+        return False
+    bounds = Bounds(estate.ref, spec.scope)
+    if place.kind == ANY:
+        return bounds.covers_namespace(place.namespace)
+    return bounds.allows(place.group_kind) if place.namespace == ANY else bounds.covers(place)
+
+
+def is_within(identity: Identity, place: Identity) -> bool:
+    """For a place with ANY."""
+    return identity.namespace == place.namespace if place.kind == ANY else identity.group_kind == place.group_kind
 
 
 def may_write(rights: Writable, identity: Identity, *, served: bool = True) -> bool:

@@ -45,6 +45,7 @@ class Facts:
     lifelines: Collection[Identity] = ()
     children: Mapping[Identity, Collection[Identity]] = field(default_factory=dict)
     contents: Mapping[Identity, Contents] = field(default_factory=dict)
+    acted_at: float = NEVER  # when this pass last wrote or waited; a container is listed again after that
     refusals: Mapping[str, Refusal] = field(default_factory=dict)  # of the last step's actions, by UID
 
     def contents_of(self, container: Identity) -> Contents:

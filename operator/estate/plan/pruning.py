@@ -185,7 +185,7 @@ class _Step:
 
 def _at_stake(facts: Facts) -> set[Identity]:
     inside = (live for contents in facts.contents.values() for live in contents.objects)
-    return {live.identity for live in (*facts.subject.in_scope(facts.found), *inside)}
+    return {*facts.peers.inside, *(live.identity for live in (*facts.subject.in_scope(facts.found), *inside))}
 
 
 def _in_round(hold: Hold) -> bool:

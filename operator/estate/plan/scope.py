@@ -27,13 +27,16 @@ class Bounds:
     def covers(self, identity: Identity) -> bool:
         return self.objection(identity) is None
 
+    def allows(self, kind: Kind) -> bool:
+        return self._kind_objection(kind) is None
+
     def covers_namespace(self, namespace: str) -> bool:
         return self._namespace_objection(namespace) is None
 
     def covers_kind(self, resource: Resource) -> bool:
         kind = resource.group_kind
         placed = resource.namespaced or kind == NAMESPACE or self._scope.cluster_resources
-        return placed and self._kind_objection(kind) is None
+        return placed and self.allows(kind)
 
     def may_cover_group(self, group: str) -> bool:
         """For a group whose kinds are unknown."""

@@ -11,6 +11,7 @@ from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.resource import Resource
 from estate.plan.needs import Contents
+from estate.plan.peers import ANY, is_within
 from estate.plan.scope import NAMESPACE
 
 
@@ -23,11 +24,11 @@ async def list_contents(
         served = catalog.preferred.values()
         resources = [r for r in served if r.namespaced and {"list", "delete"} <= r.verbs and r.kind != "Event"]
         unlisted = [f"*.{group}" for group in catalog.stale]
-        ours = {identity for identity in declared if identity.namespace == container.name}
+        place: Identity | None = Identity("", ANY, container.name, "")
     else:
         resources = [r for r in catalog.preferred.values() if f"{r.plural}.{r.group}" == container.name]
         unlisted = [] if resources else [container.name]  # a CRD that serves no version still has its objects
-        ours = {identity for r in resources for identity in declared if identity.group_kind == r.group_kind}
+        place = Identity(*resources[0].group_kind, ANY, "") if resources else None
     selection = Selection(container.name if container.group_kind == NAMESPACE else "", metadata_only=True)
     found: list[Observed] = []
     codes: set[int] = set()
@@ -40,5 +41,8 @@ async def list_contents(
             codes.add(error.code)
 
     await client.workers.each(resources, list_kind)
+    ours = {identity for identity in declared if place and is_within(identity, place)}
     theirs = await peers.declared({live.identity for live in found})
-    return Contents(started, found, sorted(unlisted), ours | theirs, await peers.sharers(found), bool(codes - {403}))
+    return Contents(
+        started, found, sorted(unlisted), ours | theirs, await peers.sharers(found), bool(codes - {403}), place
+    )

@@ -70,6 +70,7 @@ class Gatherer:
         subject, peers = self.subject, self.peers
         in_scope, listed_at = subject.in_scope(found), peers.directory.listed_at
         inside, children = [live for each in contents.values() for live in each.objects], dict(self._children(found))
+        places = [each.place for each in contents.values() if each.place]
         accounts = {subject.account, *(i for inputs in children.values() for i in inputs if i.kind == "ServiceAccount")}
         if unknown := accounts - self._lifelines.keys():
             self._lifelines |= await lifelines(subject, self.client, [live.identity for live in in_scope], unknown)
@@ -79,7 +80,7 @@ class Gatherer:
             found,
             members=self._members,
             existing=await peers.sharers(in_scope),
-            peers=await peers.survey([*in_scope, *inside], answer_of, claimers_only=not asking),
+            peers=await peers.survey([*in_scope, *inside], places, answer_of, claimers_only=not asking),
             contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],

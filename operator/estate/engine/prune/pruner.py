@@ -56,18 +56,20 @@ class Pruner:
         """Until nothing more can be done now. Raises Stale or ApiError."""
         finished: set[str] = set()
         refusals: dict[str, Refusal] = {}
-        fresh_since, waited_for = time.monotonic(), NEVER
+        fresh_since, waited_for, acted_at = time.monotonic(), NEVER, NEVER
         while True:
             facts = await self._gather(
                 gatherer, finished, fresh_since, self.asker.answer_of, self._state.has_open_round
             )
             if gatherer.client.workers.interrupted():
                 raise Stale("the Estate has changed")
-            decision = pruning.step(self._state, replace(facts, source=source(), refusals=refusals), time.monotonic())
+            facts = replace(facts, source=source(), acted_at=acted_at, refusals=refusals)
+            decision = pruning.step(self._state, facts, time.monotonic())
             self._state, refusals = decision.state, {}
             self.asker.ask(gatherer.peers, decision.questions, round_is_open=self._state.has_open_round)
             if decision.actions:
                 refusals = await self._act(gatherer, decision.actions, finished, done, source)
+                acted_at = time.monotonic()
             elif decision.questions.since > NEVER:
                 fresh_since = max(fresh_since, decision.questions.since)
                 if gatherer.peers.directory.listed_at < decision.questions.since:
@@ -75,6 +77,7 @@ class Pruner:
             elif (since := max(decision.questions.pending.values(), default=NEVER)) > waited_for:
                 waited_for = since
                 await self.asker.wait(gatherer.peers)
+                acted_at = time.monotonic()
             elif decision.to_approve and (granted := approve(self._changes(decision.to_approve))):
                 self.grant(granted)
             else:
