@@ -7,7 +7,6 @@ from estate.cluster.discovery import Discovery
 from estate.cluster.errors import ApiError
 from estate.model.estate import Estate
 from estate.model.identity import Identity
-from estate.model.spec import Spec
 from estate.plan.peers import Unknown, place_of
 from estate.plan.scope import NAMESPACE
 
@@ -24,9 +23,7 @@ class Rights:
 
     async def writable(self, estate: Estate, objects: Collection[Identity]) -> set[Identity] | Unknown:
         """Whole places where that is possible, and otherwise single objects."""
-        if not isinstance(estate.spec, Spec):
-            return set()
-        user, found = account_user(estate.ref.namespace, estate.spec.service_account_name), set()
+        user, found = account_user(estate.ref.namespace, estate.account), set()
         account = self._api.acting_as(user) if not self._served or estate.ref.namespace in self._served else None
         try:
             for identity in objects:

@@ -7,7 +7,7 @@ from typing import Self
 from pydantic import ValidationError
 
 from estate.model.identity import EstateRef
-from estate.model.json import Json
+from estate.model.json import Json, dig
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Status
@@ -23,6 +23,7 @@ class Estate:
     finalizers: tuple[str, ...]
     annotations: Mapping[str, str]  # only those under estate.dev
     spec: Spec | Problem  # a Problem when the installed CRD let through what this release cannot read
+    account: str  # spec.serviceAccountName, known even then
     status: Status
 
     @classmethod
@@ -39,6 +40,7 @@ class Estate:
             finalizers=tuple(metadata.get("finalizers") or ()),
             annotations={k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith("estate.dev/")},
             spec=earlier.spec if earlier and same_spec else _spec(body.get("spec")),
+            account=str(dig(body, "spec", "serviceAccountName") or "estate"),
             status=_status(body.get("status")),
         )
 

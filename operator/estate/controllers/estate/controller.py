@@ -7,7 +7,7 @@ import structlog
 
 from estate.cluster.errors import ApiError
 from estate.controllers.estate.context import Pass
-from estate.controllers.estate.finalizer import finalize
+from estate.controllers.estate.finalizer import finalize, tell_what_is_left
 from estate.controllers.estate.reconcile import reconcile
 from estate.controllers.estate.services import Services
 from estate.controllers.estate.state import EstateState
@@ -135,6 +135,8 @@ class EstateController:
                 await self._reporter.publish(state, estate, report)
                 self._listen(this)
                 return report
+        else:
+            tell_what_is_left(self._reporter, self._services.members, estate, "its spec cannot be read")
         await self._reporter.set_finalizer(state.estate, False)
         return Report()
 

@@ -4,10 +4,13 @@ import time
 from dataclasses import replace
 
 from estate.cluster.api import Api
+from estate.cluster.members import Members
 from estate.controllers.estate import findings
 from estate.controllers.estate.context import Pass
+from estate.controllers.estate.status import Reporter
 from estate.engine import coverage
 from estate.engine.prune.facts import Gatherer
+from estate.model.estate import Estate
 from estate.model.identity import Identity
 from estate.model.json import dig
 from estate.model.problem import Problem, Reason
@@ -27,7 +30,7 @@ async def finalize(this: Pass) -> Report | None:
     """None once the Estate may go."""
     subject, client = this.subject, this.client
     if await this.state.account.problem(subject.account):
-        _tell_what_is_left(this, "its account is gone")
+        tell_what_is_left(this.reporter, client.members, this.estate, "its account is gone")
         return None
     releasing = await _releases(this.peers.directory.api, subject)
     members = [member for member in client.members.of(subject.ref).values() if member.role(subject.ref)]
@@ -48,7 +51,7 @@ async def finalize(this: Pass) -> Report | None:
     progress = this.state.deletion.progress(subject, decision, time.monotonic(), releasing=releasing, unlisted=unlisted)
     found = Findings(unswept=coverage.unswept(subject, client, even_briefly=True))
     if progress.left_because:
-        _tell_what_is_left(this, progress.left_because)
+        tell_what_is_left(this.reporter, client.members, this.estate, progress.left_because)
         if kinds := listing([each.kind for each in found.unswept]):
             message = f"Members of these kinds may be left: {kinds}"
             this.reporter.event(this.estate, "SweepIncomplete", message, warning=True)
@@ -77,8 +80,8 @@ def _tell_what_expired(this: Pass, expired: dict[Identity, str]) -> None:
         this.reporter.event(this.estate, "Unconfirmed", message, warning=True)
 
 
-def _tell_what_is_left(this: Pass, cause: str) -> None:
-    members = this.client.members.of(this.subject.ref).values()
-    if left := sorted(m.identity for m in members if m.role(this.subject.ref) and m.deleted_at is None):
+def tell_what_is_left(reporter: Reporter, members: Members, estate: Estate, cause: str) -> None:
+    left = sorted(m.identity for m in members.of(estate.ref).values() if m.role(estate.ref) and m.deleted_at is None)
+    if left:
         message = f"The Estate goes and leaves {count(len(left), 'object')} behind: {listing(left)}. The cause: {cause}"
-        this.reporter.event(this.estate, "LeftBehind", message, warning=True)
+        reporter.event(estate, "LeftBehind", message, warning=True)
