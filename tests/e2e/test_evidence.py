@@ -413,3 +413,19 @@ def test_an_estate_that_was_slow_once_is_asked_again_after_the_orphan_was_held_f
     eventually(lambda: site.is_going("ConfigMap", "dropped"))
     giver.settled()
     assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_an_estate_that_was_slow_once_is_asked_again_after_a_slower_one_of_the_same_round(site, git):
+    early, late = Folder(git, "early"), Folder(git, "late")
+    early.estate(site).ready(), late.estate(site).ready()
+    giver = site.estate("giver", [KEEP, MOVING]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    with late.repository.stalled():
+        with early.repository.stalled():
+            giver.declare([KEEP]).holds(Unconfirmed=["moving"])
+            site.outlast_timeouts()
+        eventually(lambda: "/early" not in giver.holds(Unconfirmed=["moving"])["moving"])
+        early.commit(MOVING)
+        assert "/late" in giver.holds(Unconfirmed=["moving"])["moving"]
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid

@@ -108,3 +108,28 @@ def test_a_container_stays_for_an_object_that_another_estate_has_yet_to_create(s
     theirs.commit()
     taker.reconcile(), giver.reconcile()
     eventually(lambda: site.is_going(kind, name))
+
+
+@pytest.mark.parametrize("kind", ["CustomResourceDefinition", "Namespace"])
+@pytest.mark.parametrize("may_write", [True, False])
+def test_an_estate_of_another_namespace_is_asked_about_a_container_if_it_may_write_in_it(
+    site, new_site, git, kind, may_write
+):
+    site.grant_everything()
+    other, inner = new_site(), f"{site.namespace}-inner"
+    container, content = crd(site.group), manifest(f"{site.group}/v1", "Widget", "data")
+    if kind == "Namespace":
+        container, content = manifest("v1", "Namespace", inner), manifest("v1", "Service", "data", namespace=inner)
+    if may_write:
+        other.grant(rule(site.group, "widgets", "*"), rule("", "services", "*"))
+    name, wide = container["metadata"]["name"], {"clusterResources": True}
+    giver = site.estate("giver", [KEEP, container], scope=wide, prune={"unprotect": [kind]}).ready()
+    theirs = Folder(git, "taker")
+    taker = theirs.estate(other, scope={"namespaces": [other.namespace, inner]}, dependsOn=[{"name": "absent"}])
+    taker.refused("DependencyNotReady")
+    theirs.commit(content)
+    giver.declare([KEEP])
+    if may_write:
+        assert "/data" in giver.holds(Protected=[name])[name]
+    else:
+        eventually(lambda: site.is_going(kind, name))

@@ -38,17 +38,17 @@ def test_prompt_sources_are_asked_once():
 
 
 @pytest.mark.parametrize("slow", [SHOP, OTHER])
-def test_after_a_slow_answer_the_others_are_asked_again(slow):
+def test_after_a_second_slow_answer_only_the_others_are_asked_again(slow):
     deleted, asks = asks_until_deleted([SHOP, OTHER], lambda ref, *_: (0, 30 if ref == slow else 0.1))
-    assert asks.pop(slow) == [NOW]
-    assert list(asks.values()) == [[NOW, NOW + 30]] and deleted < NOW + 31
+    assert asks.pop(slow) == [NOW, NOW + 30]
+    assert list(asks.values()) == [[NOW, NOW + 30, NOW + 60]] and deleted < NOW + 61
 
 
 @pytest.mark.parametrize(("first", "second"), [(SHOP, OTHER), (OTHER, SHOP)])
 def test_a_source_that_was_slow_once_is_asked_again_after_the_next_hold(first, second):
-    stalls = {(first, 0): 30, (second, 1): 20}
+    stalls = {(first, 0): 30, (second, 0): 40, (second, 1): 20}
     _, asks = asks_until_deleted([SHOP, OTHER], lambda ref, nth, _: (0, stalls.get((ref, nth), 0.1)))
-    assert asks[first] == [NOW, NOW + 50]
+    assert asks[first] == [NOW, NOW + 40, NOW + 60]
 
 
 @pytest.mark.parametrize("delays", [(5, 5, 5), (0.1, 5, 30), (3, 10, 40), (1.5, 2.5, 4), (100, 3, 0.1)])

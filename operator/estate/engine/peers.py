@@ -99,10 +99,9 @@ class Peers:
         writable: dict[EstateRef, Writable] = {}
 
         async def review(ref: EstateRef) -> None:
-            covered = (i for place, there in by_place.items() if peers.would_join(known[ref], place) for i in there)
-            writable[ref] = await self._writable(
-                known[ref], found[ref].owns & identities if claimers_only else [*covered]
-            )
+            covered = [i for place, there in by_place.items() if peers.would_join(known[ref], place) for i in there]
+            covered += (place for place in containers if peers.would_join(known[ref], place))
+            writable[ref] = await self._writable(known[ref], found[ref].owns & identities if claimers_only else covered)
 
         strangers = [ref for ref in concerned if ref.namespace not in trusted]
         await Workers().each(strangers, review)

@@ -7,7 +7,7 @@ from estate.cluster.discovery import Discovery
 from estate.cluster.errors import ApiError
 from estate.model.estate import Estate
 from estate.model.identity import Identity
-from estate.plan.peers import Unknown, place_of
+from estate.plan.peers import ANY, Unknown, place_of, places_within
 from estate.plan.scope import NAMESPACE
 
 
@@ -22,12 +22,15 @@ class Rights:
         self._names: dict[tuple[str, str], set[str]] = {}
 
     async def writable(self, estate: Estate, objects: Collection[Identity]) -> set[Identity] | Unknown:
-        """Whole places where that is possible, and otherwise single objects."""
-        user, found = account_user(estate.ref.namespace, estate.account), set()
+        """Whole places where that is possible, and otherwise single objects. A place with ANY needs only some right."""
+        user = account_user(estate.ref.namespace, estate.account)
+        found: set[Identity] = set()
         account = self._api.acting_as(user) if not self._served or estate.ref.namespace in self._served else None
         try:
             for identity in objects:
-                if await self._may_patch(account, user, place := place_of(identity)):
+                if ANY in (identity.kind, identity.namespace):
+                    found.update([identity] if await self._may_patch_within(account, user, estate, identity) else ())
+                elif await self._may_patch(account, user, place := place_of(identity)):
                     found.add(place)
                 elif account and identity.name not in await self._named(account, identity.namespace or "default"):
                     continue
@@ -38,6 +41,13 @@ class Rights:
                 raise
             return Unknown("Forbidden")
         return found
+
+    async def _may_patch_within(self, account: Api | None, user: str, estate: Estate, place: Identity) -> bool:
+        kinds = [kind for kind, resource in self._discovery.catalog.preferred.items() if resource.namespaced]
+        for each in places_within(estate, place, kinds):
+            if await self._may_patch(account, user, each):
+                return True
+        return False
 
     async def _may_patch(self, account: Api | None, user: str, target: Identity) -> bool:
         resource = self._discovery.catalog.preferred.get(target.group_kind)

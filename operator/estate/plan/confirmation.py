@@ -125,9 +125,9 @@ class Confirmation:
         return _Tally(bool(pending), bool(failed), hold, None)
 
     def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:
-        """While one answer was awaited the orphan was held, so the others are asked again. So are old ones.
+        """While one answer was awaited the orphan was held, so all are asked again. So they are if one is old.
 
-        Two sources that are always slow would so take turns for ever. After two slow answers in a row, the last one
+        A source that is always slow would so hold it for ever. After two slow answers in a row, the last one
         counts for twice as long as it took. A process that is too busy to see answers in time gets more slack.
         """
         now = self._now
@@ -136,20 +136,17 @@ class Confirmation:
         slack = max(1, current.renewals - _STRICT_RENEWALS)
         if not (current.held and slack == 1) and all(now - e.as_of <= PROMPT_SECONDS * slack for e in answers.values()):
             return None
-        slowest = {ref: each for ref, each in answers.items() if each.took > PROMPT_SECONDS / 2}
-        valid = {ref: each.took for ref, each in slowest.items() if now - each.as_of <= 2 * each.took}
         before = dict(current.slow_answers)
         in_a_row = {ref: count for ref, count in before.items() if ref not in answers}
-        in_a_row |= {ref: before.get(ref, 0) + 1 for ref in valid}
-        still = frozenset(ref for ref in slow if in_a_row[ref] > 1 or not current.held)
-        ends = [current.slow_until] * bool(still) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
-        until = min(now + _LONGEST_VALIDITY, *ends)
+        in_a_row |= {ref: before.get(ref, 0) + 1 for ref, each in answers.items() if each.took > PROMPT_SECONDS / 2}
+        valid = {r: e.took for r, e in answers.items() if in_a_row.get(r, 0) > 1 and now - e.as_of <= 2 * e.took}
+        ends = [current.slow_until] * bool(slow) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
         return Round(
             current.began,
             now,
             current.renewals + 1,
-            slow=still.union(valid),
-            slow_until=until,
+            slow=slow.union(valid),
+            slow_until=min(now + _LONGEST_VALIDITY, *ends),
             slow_answers=frozenset(in_a_row.items()),
         )
 

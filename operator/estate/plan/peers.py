@@ -1,12 +1,12 @@
 """Which other Estates could take an orphan, and what they say about it."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, field
 
 from estate.model.estate import Estate
-from estate.model.identity import EstateRef, Identity
+from estate.model.identity import EstateRef, Identity, Kind
 from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.spec import Spec
@@ -67,6 +67,16 @@ def would_join(estate: Estate, place: Identity) -> bool:
     if place.kind == ANY:
         return bounds.covers_namespace(place.namespace)
     return bounds.allows(place.group_kind) if place.namespace == ANY else bounds.covers(place)
+
+
+def places_within(estate: Estate, place: Identity, kinds: Iterable[Kind]) -> list[Identity]:
+    """Where to try an Estate's rights, for a place with ANY. `kinds` are the namespaced ones."""
+    if place.kind == ANY:
+        places = (Identity(kind.group, kind.name, place.namespace, "") for kind in kinds)
+        return [each for each in places if would_join(estate, each)]
+    scope = estate.spec.scope.namespaces if isinstance(estate.spec, Spec) else ()
+    named = [name for name in scope if "*" not in name and "?" not in name]
+    return [place._replace(namespace=name) for name in dict.fromkeys(("", estate.ref.namespace, *named))]
 
 
 def is_within(identity: Identity, place: Identity) -> bool:
