@@ -429,3 +429,32 @@ def test_an_estate_that_was_slow_once_is_asked_again_after_a_slower_one_of_the_s
         assert "/late" in giver.holds(Unconfirmed=["moving"])["moving"]
     giver.settled()
     assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_a_waiver_from_one_outage_does_not_cover_the_next(site, git):
+    theirs = Folder(git, "taker")
+    taker = theirs.estate(site).ready()
+    spec = {"suspend": True, "policy": {"shared": "Refuse"}, "source": theirs.source}
+    child = {"apiVersion": taker.get()["apiVersion"], "kind": "Estate", "spec": spec}
+    child["metadata"] = {"name": "child", "finalizers": ["example.com/slow"]}
+    giver = site.estate("giver", [KEEP, MOVING, child], prune={"unprotect": ["Estate"]})
+    uid = eventually(lambda: site.uid("ConfigMap", "moving"))
+    eventually(lambda: site.get("Estate", "child"))
+
+    theirs.repository.down = True
+    giver.declare([KEEP]).holds(Unconfirmed=["child", "moving"])
+    giver.approve()
+    eventually(lambda: site.get("Estate", "child")["metadata"].get("deletionTimestamp"))
+    eventually(lambda: any(each["reason"] == "Ordered" for each in giver.get()["status"]["held"]))
+
+    theirs.repository.down = False
+    theirs.commit(config_map("mended"))
+    taker.reconcile()
+    eventually(lambda: site.get("ConfigMap", "mended"))
+
+    theirs.commit(MOVING, broken=True)
+    taker.reconcile()
+    assert site.uid("ConfigMap", "moving") == uid
+    site.patch("Estate", "child", {"metadata": {"finalizers": None}})
+    giver.holds(Unconfirmed=["moving"])
+    assert site.uid("ConfigMap", "moving") == uid

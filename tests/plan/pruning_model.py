@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from estate.model.identity import EstateRef
 from estate.plan import approval, pruning
+from estate.plan.leaving import answer_waiver
 from estate.plan.needs import Contents
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Answer, Survey, Unknown, place_of
@@ -211,6 +212,8 @@ class Model:
             failed = each.hold and "(down)" in each.hold.message
             if each.hold and (failed or not (each.hold.asking or each.hold.reason == "Unconfirmed")):
                 self.held_at[uid] = self.now
+                if uid in self.granted:
+                    self.granted[uid] -= set(map(answer_waiver, self.sources))
         self.log.append((self.now, decision))
         self.answer(decision.questions)
         for departure in decision.actions:
@@ -295,7 +298,8 @@ class Model:
                 # A prompt source must have been asked just now, also if a slow one kept the orphan waiting.
                 asked_since = self.now - 10 if source.answer.took < 1 and not waived else NEVER
                 declared = source.head.get(identity, self.now) < max(last_held, asked_since)
-                assert not (known or declared) or (str(ref) in waived and not (known and ref != SHOP)), (
+                excused = answer_waiver(ref) in waived
+                assert not (known or declared) or (excused and not (known and ref != SHOP)), (
                     f"{ref} declares {identity}"
                 )
         orphans = {i: m for i, m in self.members.items() if self.deleting or i not in self.enforced}

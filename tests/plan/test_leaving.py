@@ -7,7 +7,7 @@ import pytest
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Owner
 from estate.plan import approval, leaving, pruning
-from estate.plan.leaving import Grant
+from estate.plan.leaving import Grant, answer_waiver
 from estate.plan.needs import Contents
 from estate.plan.outcome import Action
 from estate.plan.peers import ALWAYS, NEVER, Answer, Unknown
@@ -78,7 +78,7 @@ ROWS = [
     (facts(ONE, cause=Enforced("r1", mentions={"one": ELSEWHERE})), {}, ("Delete", "ApplyIncomplete")),
     (facts(orphan(prune_disabled=True), cause=Enforced("r1", superseded=True)), {}, ("Release", "ApplyIncomplete")),
     (facts(ONE, peers=CLAIMED, cause=EMPTY), {}, ("Delete", "Claimed")),
-    (facts(ONE, peers=CLAIMED), approved(str(OTHER)), ("Delete", "Claimed")),
+    (facts(ONE, peers=CLAIMED), approved(answer_waiver(OTHER)), ("Delete", "Claimed")),
     (facts(ONE, lifelines=[ONE.identity], cause=EMPTY), {}, ("Release", "EmptySource")),
     (facts(ONE, spec={"prune": {"allowEmpty": True}}, cause=EMPTY), {}, ("Delete", None)),
     (facts(ONE, cause=EMPTY), approved(verb=Action.WITHDRAW), ("Delete", "EmptySource")),
@@ -138,7 +138,7 @@ ROWS = [
     (facts(SHARED, existing=[OTHER], peers=DOUBTED), {}, ("Withdraw", "Unconfirmed")),
     (facts(SHARED, existing=[OTHER], peers=[peer(NEIGHBOUR, ONE, doubt=BROKEN)]), {}, ("Withdraw", None)),
     (facts(ONE, peers=DOUBTED), approved(), ("Delete", "Unconfirmed")),
-    (facts(ONE, peers=DOUBTED), approved(str(OTHER)), ("Delete", None)),
+    (facts(ONE, peers=DOUBTED), approved(answer_waiver(OTHER)), ("Delete", None)),
     (facts(ONE, peers=[peer(OTHER, CLAIM, doubt=BROKEN)]), {}, ("Delete", None)),
     (facts(ONE, peers=[peer(OTHER, ONE, owns=[ONE], doubt=BROKEN, writable=set())]), {}, ("Delete", None)),
     (facts(ONE, peers=[peer(OTHER, ONE, doubt=BROKEN, writable={ONE.identity})]), {}, ("Delete", "Unconfirmed")),
@@ -201,10 +201,16 @@ def test_approving_a_protected_custom_resource_does_not_let_its_controller_go_fi
 
 
 @pytest.mark.parametrize(
-    "setback", [{"peers": CLAIMED}, {"peers": DOUBTED, "refusals": {ONE.uid: Refusal(Action.DELETE, False, "no")}}]
+    "setback",
+    [
+        {"peers": CLAIMED},
+        {"cause": INCOMPLETE},
+        {"source": Answer(ALWAYS, doubt=BROKEN)},
+        {"peers": DOUBTED, "refusals": {ONE.uid: Refusal(Action.DELETE, False, "no")}},
+    ],
 )
-def test_an_approval_no_longer_waives_an_answer_after_a_claim_or_a_refusal(setback):
-    state = decide(facts(ONE, **setback), **approved(str(OTHER))).state
+def test_an_approval_no_longer_waives_an_answer_once_the_orphan_is_held_again(setback):
+    state = decide(facts(ONE, **setback), **approved(answer_waiver(OTHER))).state
     assert state.grants == {ONE.uid: Grant(Action.DELETE)}
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from estate.model.identity import EstateRef
 from estate.model.wording import listing
 from estate.plan import order
-from estate.plan.leaving import APPROVE, Departure, Hold
+from estate.plan.leaving import APPROVE, Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Answer, Takers
 from estate.plan.prune_facts import Deleting, Facts
@@ -105,10 +105,13 @@ class Confirmation:
         return {self._facts.subject.ref: answer if answer.doubt or answer.revision == cause.key else Answer()}
 
     def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
-        """An Estate whose answer an approval has waived is still asked, and heard if it is prompt."""
+        """An Estate whose answer an approval has waived is still asked, and heard if it is prompt.
+
+        So is a child whose account an approval has given up, since without that it may be unable to answer.
+        """
         overdue, since = self._now - current.since > PROMPT_SECONDS, current.since
         slow = current.slow if self._now <= current.slow_until else frozenset()
-        excused = {ref for ref in answers if str(ref) in waived} if waived else ()
+        excused = {ref for ref in answers if waived & {answer_waiver(ref), str(ref.identity)}} if waived else ()
         unanswered = (ref for ref, each in answers.items() if each.as_of < since)
         pending = [ref for ref in unanswered if not (ref in slow and answers[ref].as_of > NEVER)]
         pending = [ref for ref in pending if ref not in excused] if overdue and excused else pending
@@ -121,7 +124,9 @@ class Confirmation:
             return _Tally(False, False, None, self._renewed(heard, current, slow))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        hold = Hold("Unconfirmed", self._explain(causes), again, frozenset(map(str, causes))) if causes else None
+        hold = (
+            Hold("Unconfirmed", self._explain(causes), again, frozenset(map(answer_waiver, causes))) if causes else None
+        )
         return _Tally(bool(pending), bool(failed), hold, None)
 
     def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:
@@ -134,11 +139,12 @@ class Confirmation:
         if current.failed:
             return Round(current.began, now)
         slack = max(1, current.renewals - _STRICT_RENEWALS)
-        if not (current.held and slack == 1) and all(now - e.as_of <= PROMPT_SECONDS * slack for e in answers.values()):
+        ages = (now - each.as_of - min(each.took, PROMPT_SECONDS) for each in answers.values())
+        if not (current.held and slack == 1) and all(age <= PROMPT_SECONDS * slack for age in ages):
             return None
         before = dict(current.slow_answers)
         in_a_row = {ref: count for ref, count in before.items() if ref not in answers}
-        in_a_row |= {ref: before.get(ref, 0) + 1 for ref, each in answers.items() if each.took > PROMPT_SECONDS / 2}
+        in_a_row |= {ref: before.get(ref, 0) + 1 for ref, each in answers.items() if each.took > PROMPT_SECONDS}
         valid = {r: e.took for r, e in answers.items() if in_a_row.get(r, 0) > 1 and now - e.as_of <= 2 * e.took}
         ends = [current.slow_until] * bool(slow) + [now + 2 * max(valid.values(), default=_LONGEST_VALIDITY)]
         return Round(

@@ -20,6 +20,7 @@ PROTECTED_KINDS = (
     "Estate.estate.dev",
 )
 NEEDS_APPROVAL = frozenset({"EmptySource", "OverLimit", "Protected", "AwaitingApproval", "Ordered", "Unconfirmed"})
+_ANSWER = "answer of "
 NOT_LEAVING = frozenset({"FinalizerBlocked", "Terminating", "OutOfScope", "Policy", "TargetUnknown", "Owned"})
 
 
@@ -29,6 +30,15 @@ class Grant:
 
     verb: Action
     waives: frozenset[str] = frozenset()  # the evidence that the approved plan was known to lack
+
+    def after(self, hold: "Hold") -> "Grant":
+        """The delete stays approved, but what was unknown then may be known by the next attempt."""
+        if hold.reason in ("Claimed", "Refused"):
+            return Grant(self.verb)
+        return self if hold.asking else self.without_answers()
+
+    def without_answers(self) -> "Grant":
+        return Grant(self.verb, frozenset(each for each in self.waives if not each.startswith(_ANSWER)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -203,6 +213,10 @@ GUARDS_ON_DELETION: tuple[Guard, ...] = (out_of_scope, owned, protected)
 _FATE = {Action.DELETE: "it is deleted", Action.WITHDRAW: "our fields go from it", Action.RELEASE: "it is released"}
 APPROVE = "approve the plan if that is meant"
 _OR_RELEASE = f"annotate it with {marker.PRUNE}=disabled to release it"
+
+
+def answer_waiver(estate: EstateRef) -> str:
+    return f"{_ANSWER}{estate}"
 
 
 def is_last_owner(orphan: Orphan, at: Situation) -> bool:

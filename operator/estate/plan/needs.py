@@ -94,8 +94,7 @@ class Needs:
                 continue
             child = self._judged.get(identity)
             message = f"the child {identity} still needs it. Delete that Estate, declare this again, or {APPROVE}"
-            # Without these it may no longer be able to say what it declares, so that is waived too.
-            waives = frozenset([str(identity), str(EstateRef(identity.namespace, identity.name))])
+            waives = frozenset([str(identity)])
             if child is None or child.verb is not Action.DELETE:
                 return Hold("Ordered", message, waives=waives, lasting=True)
             if child.hold and child.hold.reason != "Grace":

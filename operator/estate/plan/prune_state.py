@@ -87,4 +87,4 @@ class PruneState:
         return replace(self, tracks={**self.tracks, **due})
 
     def restarted(self) -> Self:
-        return replace(self, tracks={})
+        return replace(self, tracks={}, grants={uid: grant.without_answers() for uid, grant in self.grants.items()})

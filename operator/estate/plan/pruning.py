@@ -12,7 +12,7 @@ from estate.model.identity import Identity
 from estate.model.schema import seconds
 from estate.plan import leaving, order
 from estate.plan.confirmation import HANDOVER_SECONDS, Asks, Confirmation
-from estate.plan.leaving import Departure, Grant, Hold, Orphan, Situation
+from estate.plan.leaving import Departure, Hold, Orphan, Situation
 from estate.plan.needs import Needs
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Takers
@@ -82,10 +82,9 @@ class _Step:
             uid = departure.orphan.live.uid
             self._tracks[uid] = replace(self._tracks[uid], round=None)
         grants = {uid: grant for uid, grant in self._state.grants.items() if uid in self._tracks}
-        # The delete stays approved, but not without evidence: what was unknown then may be known by the next attempt.
-        for each in (each for each in departures if each.hold and each.hold.reason in ("Claimed", "Refused")):
-            if grant := grants.get(each.orphan.live.uid):
-                grants[each.orphan.live.uid] = Grant(grant.verb)
+        for each in departures if grants else ():
+            if each.hold and (uid := each.orphan.live.uid) in grants:
+                grants[uid] = grants[uid].after(each.hold)
         state = replace(self._state, tracks=self._tracks, grants=grants)
         return Decision(state, self._confirmation.asks, actions, departures)
 

@@ -171,7 +171,7 @@ class Loader:
             self.result = result
         asked, self.as_of = self.as_of < self._turn, since
         self.took = time.monotonic() - (self._asked_at or started)
-        self._asked_at = started if self.as_of < self._turn else None
+        self._asked_at = time.monotonic() if self.as_of < self._turn else None
         self.changes += 1
         self._finished.set()
         if news or self._wanted_back:
