@@ -133,3 +133,15 @@ def test_an_estate_of_another_namespace_is_asked_about_a_container_if_it_may_wri
         assert "/data" in giver.holds(Protected=[name])[name]
     else:
         eventually(lambda: site.is_going(kind, name))
+
+
+def test_a_deleted_estate_keeps_a_claimed_member_that_its_narrowed_scope_left_outside(site):
+    moving = config_map("moving")
+    giver = site.estate("giver", [moving], timeout="1h").ready()
+    site.estate("taker", [moving], suspend=True).refused("Suspended")
+    giver.declare([manifest("v1", "Secret", "keep")], scope={"kinds": ["Secret"]}).holds(OutOfScope=["moving"])
+
+    giver.delete(wait=False)
+
+    giver.holds(Claimed=["moving"])
+    assert site.members_of("ConfigMap", "moving") == {"giver": "owner"}

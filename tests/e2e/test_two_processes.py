@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.harness.folders import Folder
-from tests.harness.manifests import config_map, priority_class
+from tests.harness.manifests import config_map, crd, manifest, priority_class, rule
 from tests.harness.namespaced import PRIORITY_CLASS_SCOPE as SCOPE
 from tests.harness.namespaced import WRITE_PRIORITY_CLASSES, namespaced, with_priority_classes
 from tests.harness.site import Site, discard, roles
@@ -207,3 +207,26 @@ def test_a_field_keeps_its_value_for_a_waiting_sharer_of_another_process(cluster
     taker.declare([full], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
     giver.declare([KEEP]).settled()
     assert cluster.ours.get(KIND, classes[0]).get("description") == "moved"
+
+
+def test_a_crd_stays_while_another_estate_declares_an_object_of_it_that_is_being_deleted(control_plane, kube):
+    ours, theirs = Site(kube), Site(kube)
+    definition, kind = crd(ours.group), f"Widget.{ours.group}"
+    see = rule("apiextensions.k8s.io", "customresourcedefinitions", "get", "list", "watch")
+    with ExitStack() as stack:
+        for site in (ours, theirs):
+            stack.callback(site.close)
+            site.grant_everything()
+            replica = namespaced(control_plane, [site], cluster_rules=lambda shipped: [*shipped, see])
+            stack.enter_context(replica).launch().start()
+        settings = {"scope": {"clusterResources": True}, "prune": {"unprotect": ["CustomResourceDefinition"]}}
+        giver = ours.estate("giver", [KEEP, definition], **settings).ready()
+        user = theirs.estate("user", [manifest(f"{ours.group}/v1", "Widget", "used")]).ready()
+        theirs.patch(kind, "used", {"metadata": {"finalizers": ["example.com/slow"]}})
+        theirs.delete(kind, "used")
+        eventually(lambda: user.status.get("held"))
+
+        giver.declare([KEEP])
+
+        eventually(lambda: {held["reason"] for held in giver.status.get("held", ())} - {"Grace"})
+        assert not ours.is_going("CustomResourceDefinition", definition["metadata"]["name"]), giver.status["held"]

@@ -152,7 +152,12 @@ ROWS_ON_DELETION = [
     (facts(ONE, **DELETING), {"age": 0}, ("Delete", None)),
     (facts(CLAIM, **DELETING), {}, ("Release", None)),
     (facts(orphan(owners=FOREIGN), **DELETING), {}, ("Release", None)),
-    (facts(ONE, cause=Deleting(), spec={"scope": {"kinds": ["Secret"]}}, peers=DOUBTED), {}, ("Release", None)),
+    (
+        facts(ONE, cause=Deleting(), spec={"scope": {"kinds": ["Secret"]}}, peers=DOUBTED),
+        {},
+        ("Release", "Unconfirmed"),
+    ),
+    (facts(ONE, cause=Deleting(), spec={"scope": {"kinds": ["Secret"]}}, peers=CLAIMED), {}, ("Release", "Claimed")),
     (facts(SHARED, existing=[OTHER], **DELETING), {}, ("Withdraw", None)),
     (facts(orphan(deleted_at=1.0), **DELETING), LATE, ("Delete", "Terminating")),
     (facts(ONE, peers=CLAIMED, **DELETING), {"deleting_for": 299}, ("Delete", "Claimed")),

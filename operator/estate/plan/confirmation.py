@@ -74,7 +74,7 @@ class Confirmation:
     def _tally(self, departure: Departure, current: Round, last_owner: bool) -> _Tally:
         facts, identity, waived = self._facts, departure.identity, departure.orphan.waived(departure.verb)
         withdrawing = departure.verb is Action.WITHDRAW
-        at_stake = [identity] if (last_owner or withdrawing) and facts.subject.bounds.covers(identity) else []
+        at_stake = [identity] if (last_owner or withdrawing) and facts.subject.believes(identity) else []
         if at_stake and departure.verb is Action.DELETE:
             contents = facts.contents_of(identity)
             at_stake += filter(None, (contents.place, *(live.identity for live in contents.objects)))

@@ -131,7 +131,8 @@ def to_status(
     answer: Answer, estate: Estate, members: Mapping[Identity, Observed], revision: str | None, answered: Sequence[str]
 ) -> Rendered:
     """What it owns already is marked on the objects, so only the rest is listed."""
-    claims = sorted(i for i in answer.owns if i not in members or members[i].role(estate.ref) is not Role.OWNER)
+    owned = {i for i, live in members.items() if live.role(estate.ref) is Role.OWNER and live.deleted_at is None}
+    claims = sorted(answer.owns - owned)
     return Rendered(
         generation=estate.generation,
         revision=revision,

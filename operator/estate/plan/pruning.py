@@ -184,7 +184,8 @@ class _Step:
 
 def _at_stake(facts: Facts) -> set[Identity]:
     inside = (live for contents in facts.contents.values() for live in contents.objects)
-    return {*facts.peers.inside, *(live.identity for live in (*facts.subject.in_scope(facts.found), *inside))}
+    believed = (live for live in facts.found if facts.subject.believes(live.identity))
+    return {*facts.peers.inside, *(live.identity for live in (*believed, *inside))}
 
 
 def _in_round(hold: Hold) -> bool:

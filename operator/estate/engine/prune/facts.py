@@ -68,19 +68,19 @@ class Gatherer:
     ) -> Facts:
         """Until a round is open, only the rights of Estates that claim an orphan are worth a request."""
         subject, peers = self.subject, self.peers
-        in_scope, listed_at = subject.in_scope(found), peers.directory.listed_at
+        believed, listed_at = [live for live in found if subject.believes(live.identity)], peers.directory.listed_at
         inside, children = [live for each in contents.values() for live in each.objects], dict(self._children(found))
         places = [each.place for each in contents.values() if each.place]
         accounts = {subject.account, *(i for inputs in children.values() for i in inputs if i.kind == "ServiceAccount")}
         if unknown := accounts - self._lifelines.keys():
-            self._lifelines |= await lifelines(subject, self.client, [live.identity for live in in_scope], unknown)
+            self._lifelines |= await lifelines(subject, self.client, [live.identity for live in believed], unknown)
         return Facts(
             subject,
             self.cause,
             found,
             members=self._members,
-            existing=await peers.sharers(in_scope),
-            peers=await peers.survey([*in_scope, *inside], places, answer_of, claimers_only=not asking),
+            existing=await peers.sharers(believed),
+            peers=await peers.survey([*believed, *inside], places, answer_of, claimers_only=not asking),
             contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
