@@ -375,6 +375,31 @@ def test_a_suspended_estate_answers_again_after_its_input_changes(site, git):
     eventually(lambda: site.is_going("ConfigMap", "moving"))
 
 
+def test_an_exact_chart_version_that_is_down_does_not_answer_for_its_dependencies(site):
+    def publish(server, name, version, objects, **chart):
+        chart = {"apiVersion": "v2", "name": name, "version": version, **chart}
+        files = {f"{name}/Chart.yaml": json.dumps(chart), f"{name}/templates/a.yaml": text_of(objects)}
+        entry = {"version": version, "urls": [server.put(f"/{version}.tgz", tar_gz(files))]}
+        server.put("/index.yaml", json.dumps({"entries": {name: [entry]}}))
+
+    with WebServer() as web, WebServer() as library:
+        dependencies = [{"name": "part", "version": "1.x", "repository": library.url}]
+        publish(library, "part", "1.0.0", [config_map("of-part")])
+        publish(web, "web", "1.2.0", [KEEP], dependencies=dependencies)
+        helm = {"helm": {"repository": web.url, "chart": "web", "version": "1.2.0"}}
+        taker = site.estate("taker", source=helm, interval="1s").ready()
+        giver, uid = site.estate("giver", [config_map("stays"), MOVING]).ready(), site.uid("ConfigMap", "moving")
+        web.route("/index.yaml", lambda handler: handler.reply(503))
+        taker.refused("SourceUnavailable")
+        publish(library, "part", "1.1.0", [config_map("of-part"), MOVING])
+
+        giver.declare([config_map("stays")]).holds(Unconfirmed=["moving"])
+
+        publish(web, "web", "1.2.0", [KEEP], dependencies=dependencies)
+        taker.ready(), giver.settled()
+        assert site.uid("ConfigMap", "moving") == uid
+
+
 def test_for_each_output_stays_while_the_pinned_source_of_an_estate_that_would_make_it_is_down(site):
     def made_for(team):
         made = manifest("v1", "ConfigMap", "${target.metadata.name}-made")

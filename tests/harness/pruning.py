@@ -4,7 +4,7 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 from estate.model.spec import Spec
-from estate.plan.peers import ALWAYS, Answer, Survey, place_of
+from estate.plan.peers import ALWAYS, NEVER, Answer, Survey, place_of
 from estate.plan.prune_facts import Enforced, Facts
 from estate.plan.scope import Bounds
 from estate.plan.subject import Subject
@@ -26,10 +26,10 @@ def facts(*found, spec=None, cause=None, peers=(), **more):
     return Facts(subject(**(spec or {})), cause or Enforced("r1"), found, **given)
 
 
-def peer(ref, *about, as_of=ALWAYS, owns=(), doubt=None, took=0.0, **more):
+def peer(ref, *about, as_of=ALWAYS, owns=(), doubt=None, took=0.0, read_at=NEVER, **more):
     """One whose scope covers the objects `about`, and whose account may write them unless `writable` says otherwise."""
     places = {place_of(each.identity) for each in about}
-    answer = Answer(as_of, frozenset(each.identity for each in owns), doubt, took=took)
+    answer = Answer(as_of, frozenset(each.identity for each in owns), doubt, took=took, read_at=read_at)
     return SimpleNamespace(ref=ref, answer=answer, places=places, **{"writable": places, "served": True, **more})
 
 

@@ -115,6 +115,14 @@ ROWS = [
         {},
         ("Delete", "Grace"),
     ),
+    *(
+        (
+            facts(SPACE, spec=UNPROTECTED, contents={SPACE.identity: Contents(NOW)}, peers=[peer(OTHER, read_at=at)]),
+            {},
+            ("Delete", hold),
+        )
+        for at, hold in [(NOW, None), (NOW + 1, "Grace")]
+    ),
     # What others need
     (facts(ONE, CHILD, children=NEEDED), {}, ("Delete", "Ordered")),
     (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),

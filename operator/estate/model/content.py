@@ -72,3 +72,4 @@ class Rendering:
     skipped: tuple[str, ...] = ()  # files that are plainly no manifests
     notices: tuple[Notice, ...] = ()
     volatile: Volatile = field(default_factory=dict)
+    has_remotes: bool = False  # it holds files that the source only points to

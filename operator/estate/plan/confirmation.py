@@ -66,7 +66,8 @@ class Confirmation:
     def _is_listed(self, departure: Departure, since: float) -> bool:
         lists = [(self._facts.listed_at, since)]
         if departure.verb is Action.DELETE and order.is_container(departure.identity):
-            lists.append((self._facts.contents_of(departure.identity).as_of, max(since, self._facts.acted_at)))
+            read = (answer.read_at for answer in self._facts.peers.answers.values())
+            lists.append((self._facts.contents_of(departure.identity).as_of, max(since, self._facts.acted_at, *read)))
         outdated = [wanted for listed_at, wanted in lists if listed_at < wanted]
         self.asks.since = max([self.asks.since, *outdated])
         return not outdated

@@ -35,6 +35,7 @@ class Answer:
     doubt: Unknown | None = None  # why it may declare more
     revision: str | None = None  # the key of the revision that its source gave
     took: float = 0.0  # seconds from the question to this answer
+    read_at: float = NEVER  # when it was first read from status, which leaves out what the Estate owned by then
 
 
 Writable = AbstractSet[Identity] | Unknown  # whole places, or single objects

@@ -88,7 +88,7 @@ class Renderer:
         manifests = await job.work(lambda: finish(product.manifests, settings, job.budget))
         unused = (spec.values or spec.values_from) and not isinstance(recipe, Helm)
         notices = (*product.notices, *([_VALUES_UNUSED] if unused else []))
-        return Rendering(key, manifests, product.skipped, notices, product.volatile)
+        return Rendering(key, manifests, product.skipped, notices, product.volatile, bool(gathered.remotes))
 
     async def _remotes_stand(self, job: Job, known: _Gathered, access: Access) -> bool:
         for remote, place, before in known.remotes:

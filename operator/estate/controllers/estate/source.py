@@ -85,7 +85,8 @@ class LatestRevision:
         if not isinstance(spec, Spec) or attempt.loaded is None:
             return Answer(ALWAYS if current else NEVER, doubt=Unknown(failure) if failure else None)
         if revision and self.is_head and revision.spec is spec and _rests_on_a_pin(spec):
-            failure = failure if attempt.loaded.revision else None  # its server need not be up
+            # Its server need not be up, unless that kept us from asking the remotes that the source names.
+            failure = failure if attempt.loaded.revision or revision.rendering.has_remotes else None
         as_of = min(self.loader.as_of, attempt.started) if spec.for_each else self.loader.as_of
         as_of = NEVER if self.loader.pending or not current else ALWAYS if is_constant(spec) else as_of
         # What it last declared still holds objects while its source is broken, unless that is another source now.

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from estate.engine.peers import Peers
 from estate.model.estate import Estate
@@ -22,6 +23,7 @@ class Asker:
         self._asks = Asks()
         self._asked_since = NEVER
         self._took: dict[EstateRef, float] = {}  # to answer `question`
+        self._read: dict[EstateRef, tuple[object, float]] = {}  # what each last said, and when we first read that
 
     def awaits(self, other: EstateRef) -> bool:
         return other in self._asks.pending or other in self._asks.standing
@@ -40,18 +42,24 @@ class Asker:
         if self.question and (foreign or round_is_open):
             self.question = Question(id=self.question.id, estates=list(map(str, foreign))[:MOST_ENTRIES])
         else:
-            self.question = None
+            self.question, self._read = None, {}
         # With thousands to wait for, a pass after each answer would cost more than all the rest.
         waiting = list(pending)
         peers.watch((*standing, *waiting[:3], *waiting[-1:]))
 
     def answer_of(self, other: Estate) -> Answer:
         """For an Estate of another process. What it said before our latest question is older than that."""
-        if self.question and other.status.rendered and self.question.id in (other.status.rendered.answered or ()):
-            return from_status(
-                other, self._asked_since, self._took.setdefault(other.ref, time.monotonic() - self._asked_since)
-            )
-        return from_status(other, 0.0)
+        rendered, now = other.status.rendered, time.monotonic()
+        if not self.question or not rendered:
+            return from_status(other, 0.0)
+        if self.question.id in (rendered.answered or ()):
+            answer = from_status(other, self._asked_since, self._took.setdefault(other.ref, now - self._asked_since))
+        else:
+            answer = from_status(other, 0.0)
+        said = (answer, rendered.revision)
+        if other.ref not in self._read or self._read[other.ref][0] != said:
+            self._read[other.ref] = (said, now)
+        return replace(answer, read_at=self._read[other.ref][1])
 
     async def wait(self, peers: Peers) -> None:
         """Briefly, for the Estates of this process."""
