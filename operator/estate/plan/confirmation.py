@@ -47,6 +47,7 @@ class Confirmation:
         self._takers = takers
         self._now = now
         self._tallies: dict[object, _Tally] = {}
+        self._last_news = max([facts.acted_at, *(answer.read_at for answer in facts.peers.answers.values())])
 
     def check(self, departure: Departure, current: Round | None, *, last_owner: bool) -> tuple[Round, Hold | None]:
         current = current or Round(self._now, self._now)
@@ -66,8 +67,7 @@ class Confirmation:
     def _is_listed(self, departure: Departure, since: float) -> bool:
         lists = [(self._facts.listed_at, since)]
         if departure.verb is Action.DELETE and order.is_container(departure.identity):
-            read = (answer.read_at for answer in self._facts.peers.answers.values())
-            lists.append((self._facts.contents_of(departure.identity).as_of, max(since, self._facts.acted_at, *read)))
+            lists.append((self._facts.contents_of(departure.identity).as_of, max(since, self._last_news)))
         outdated = [wanted for listed_at, wanted in lists if listed_at < wanted]
         self.asks.since = max([self.asks.since, *outdated])
         return not outdated

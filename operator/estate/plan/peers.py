@@ -47,9 +47,7 @@ class Survey:
 
     joiners: Mapping[Identity, Sequence[EstateRef]] = field(default_factory=dict)  # by place
     answers: Mapping[EstateRef, Answer] = field(default_factory=dict)  # theirs, and the sharers'
-    writable: Mapping[EstateRef, Writable] = field(
-        default_factory=dict
-    )  # by the accounts of those that we do not trust
+    writable: Mapping[EstateRef, Writable] = field(default_factory=dict)  # for those that we do not trust
     unserved: Collection[EstateRef] = ()  # no operator has ever written their status
     inside: Collection[Identity] = ()  # what they declare in an orphaned Namespace or CRD, whether or not it exists
 
