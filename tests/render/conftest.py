@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from estate.model.catalog import Catalog
-from estate.model.content import Snapshot
+from estate.model.content import FetchedSource
 from estate.model.identity import EstateRef
 from estate.model.problem import Problem, Reason
 from estate.model.resource import Resource
@@ -50,16 +50,16 @@ class Bench:
         spec = Spec.model_validate({"source": {**(source or {}), "path": path}, **spec})
         access = Access(self, self.trusted, time.monotonic())
         if files is None:
-            snapshot = await self.fetcher.fetch(spec.source, access)
+            fetched = await self.fetcher.fetch(spec.source, access)
         elif isinstance(files, Path):
-            snapshot = Snapshot("test", str(uuid.uuid4()), FolderTree(files))
+            fetched = FetchedSource("test", str(uuid.uuid4()), FolderTree(files))
         else:
             tree = MemoryTree({name: as_bytes(content) for name, content in files.items()})
-            snapshot = Snapshot("test", repr(sorted(files.items())), tree)
+            fetched = FetchedSource("test", repr(sorted(files.items())), tree)
         parts = (["", *api.split("/")][-3:] for api in self.apis)
         catalog = Catalog((Resource(*part, "things", True) for part in parts), self.stale)
         target = Target(EstateRef("team-a", "shop"), self.kube_version, catalog)
-        return await self.renderer.render(snapshot, spec, target, access, previous)
+        return await self.renderer.render(fetched, spec, target, access, previous)
 
     def render(self, *arguments, **spec):
         return self.runner.run(self.start(*arguments, **spec))

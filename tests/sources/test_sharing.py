@@ -46,9 +46,9 @@ def commands_in(folder):
 def test_a_thousand_estates_share_one_ask_and_one_fetch(client, repository):
     commit = repository.commit(APP)
     started = time.monotonic()
-    snapshots = together(client, [client.start(git={"url": repository.url}) for _ in range(1000)])
-    snapshots.append(client.fetch(git={"url": repository.url, "ref": {"branch": "main"}}, not_before=started))
-    assert {snapshot.revision for snapshot in snapshots} == {f"main@sha1:{commit}"}
+    sources = together(client, [client.start(git={"url": repository.url}) for _ in range(1000)])
+    sources.append(client.fetch(git={"url": repository.url, "ref": {"branch": "main"}}, not_before=started))
+    assert {fetched.revision for fetched in sources} == {f"main@sha1:{commit}"}
     assert (repository.asks, repository.fetches) == (1, 1)
 
 
@@ -74,7 +74,7 @@ def test_those_who_come_after_an_ask_left_share_the_next_and_outlive_a_cancelled
         late = [asyncio.create_task(client.start(http=source)) for _ in range(5)]
         web.put("/app.yaml", "new")
         answer.set()
-        return [snapshot.tree.read("app.yaml") for snapshot in await asyncio.gather(early, *late)]
+        return [fetched.tree.read("app.yaml") for fetched in await asyncio.gather(early, *late)]
 
     assert client.run(scenario()) == [b"old"] + [b"new"] * 5
     assert len(web.requests) == 2
@@ -95,9 +95,9 @@ def test_hung_sources_delay_no_other(client, web):
     async def scenario():
         hung = [asyncio.create_task(client.start(http={"url": web.hang(f"/{n}")})) for n in range(120)]
         await until(lambda: len(web.requests) == len(hung))
-        snapshot = await client.start(http={"url": web.put("/app.yaml", "one")})
+        fetched = await client.start(http={"url": web.put("/app.yaml", "one")})
         assert not any(task.done() for task in hung)
-        return snapshot
+        return fetched
 
     assert client.run(scenario()).tree.read("app.yaml") == b"one"
 

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 import click
 
 from estate.cli.options import Failure
-from estate.model.content import Manifest, Snapshot
+from estate.model.content import FetchedSource, Manifest
 from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.render import limits
@@ -47,11 +47,11 @@ def locate(folder: Path, path: str) -> tuple[Path, str]:
     return folder, "."
 
 
-def stand_in(spec: Spec, root: Path, path: str) -> tuple[Spec, Snapshot]:
+def stand_in(spec: Spec, root: Path, path: str) -> tuple[Spec, FetchedSource]:
     """The folder in place of the source."""
     source = spec.source.model_copy(update={"inline": None, "path": root.name if root.is_file() else path})
     name = str(root / path)
-    return spec.model_copy(update={"source": source}), Snapshot(name, name, FolderTree(root))
+    return spec.model_copy(update={"source": source}), FetchedSource(name, name, FolderTree(root))
 
 
 @asynccontextmanager

@@ -24,7 +24,7 @@ class Tree(Protocol):
 
 
 @dataclass(frozen=True, slots=True)
-class Snapshot:
+class FetchedSource:
     revision: str  # as status shows it, e.g. main@sha1:4f2a…
     digest: str  # equal digests mean equal trees
     tree: Tree

@@ -7,7 +7,7 @@ from urllib.parse import parse_qs
 from pydantic import ValidationError
 from yarl import URL
 
-from estate.model.content import Snapshot
+from estate.model.content import FetchedSource
 from estate.model.problem import Problem, Reason
 from estate.model.source import HelmSource, HttpSource, LocalRef, Source
 from estate.render.errors import invalid, printable
@@ -63,7 +63,7 @@ def remote_base(reference: str, place: str) -> tuple[Remote, str]:
     return Remote("git", host[0] + split[1], ref, submodules=submodules), split[2].strip("/")
 
 
-async def fetch(fetcher: Fetcher, remote: Remote, place: str, source: Source, access: Access) -> Snapshot:
+async def fetch(fetcher: Fetcher, remote: Remote, place: str, source: Source, access: Access) -> FetchedSource:
     secret = _credentials(remote, source)
     try:
         if remote.type == "git":

@@ -1,4 +1,4 @@
-"""A snapshot and a spec become manifests.
+"""A fetched source and a spec become manifests.
 
 A render has two halves. Gathering reads the files that matter and gives the key. Building runs only for a new key.
 """
@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
-from estate.model.content import Notice, Rendering, Snapshot
+from estate.model.content import FetchedSource, Notice, Rendering
 from estate.model.json import digest
 from estate.model.spec import Spec
 from estate.render import limits, remotes
@@ -40,7 +40,7 @@ class _Gathered:
     """Enough to tell the key again without reading a file."""
 
     digest: str
-    remotes: tuple[tuple[Remote, str, str], ...]  # each with the place that names it, and its snapshot's digest
+    remotes: tuple[tuple[Remote, str, str], ...]  # each with the place that names it, and its digest
     capabilities: CapabilityUse
 
     def key(self, job: Job) -> str:
@@ -62,23 +62,23 @@ class Renderer:
         self._workshop.threads.shutdown(wait=False, cancel_futures=True)
 
     async def render(
-        self, snapshot: Snapshot, spec: Spec, target: Target, access: Access, previous: Rendering | None = None
+        self, fetched: FetchedSource, spec: Spec, target: Target, access: Access, previous: Rendering | None = None
     ) -> Rendering:
         """Returns `previous` itself when nothing that it was made from has changed."""
         job = Job(self._workshop, target, await read_settings(spec, target.estate, access.inputs))
         try:
-            return await self._render(job, snapshot, access, previous)
+            return await self._render(job, fetched, access, previous)
         finally:
             job.budget.cancel()
 
-    async def _render(self, job: Job, snapshot: Snapshot, access: Access, previous: Rendering | None) -> Rendering:
+    async def _render(self, job: Job, fetched: FetchedSource, access: Access, previous: Rendering | None) -> Rendering:
         settings, spec = job.settings, job.settings.spec
-        question = (snapshot.digest, settings.digest, settings.release, settings.namespace)
+        question = (fetched.digest, settings.digest, settings.release, settings.namespace)
         known = self._gathered.get(question)
         if previous and known and known.key(job) == previous.key and await self._remotes_stand(job, known, access):
             return previous
 
-        recipe, gathered = await self._gather(job, snapshot, access)
+        recipe, gathered = await self._gather(job, fetched, access)
         self._gathered.put(question, gathered, 1000 + 100 * len(gathered.capabilities.groups or ()))
         key = gathered.key(job)
         if previous and previous.key == key:
@@ -96,30 +96,30 @@ class Renderer:
                 return False
         return True
 
-    async def _gather(self, job: Job, snapshot: Snapshot, access: Access) -> tuple[Recipe, _Gathered]:
-        fetched: dict[Remote, Snapshot] = {}
+    async def _gather(self, job: Job, fetched: FetchedSource, access: Access) -> tuple[Recipe, _Gathered]:
+        others: dict[Remote, FetchedSource] = {}
         places: dict[Remote, str] = {}
         while True:
             try:
-                recipe, files = await job.work(partial(_read, job, snapshot, fetched))
+                recipe, files = await job.work(partial(_read, job, fetched, others))
                 break
             except Unfetched as wanted:
                 remote, place = wanted.remote, wanted.place
-            if len(fetched) == limits.REMOTES:
+            if len(others) == limits.REMOTES:
                 raise invalid(place, f"the source passes the limit of {limits.REMOTES} remotes. Copy some into it.")
-            fetched[remote], places[remote] = await self._fetch(job, remote, place, access), place
-        seen = tuple((remote, places[remote], found.digest) for remote, found in fetched.items())
+            others[remote], places[remote] = await self._fetch(job, remote, place, access), place
+        seen = tuple((remote, places[remote], found.digest) for remote, found in others.items())
         return recipe, _Gathered(files, seen, recipe.capabilities if isinstance(recipe, Helm) else CapabilityUse())
 
-    async def _fetch(self, job: Job, remote: Remote, place: str, access: Access) -> Snapshot:
+    async def _fetch(self, job: Job, remote: Remote, place: str, access: Access) -> FetchedSource:
         started = time.monotonic()
-        snapshot = await remotes.fetch(self._fetcher, remote, place, job.settings.spec.source, access)
+        fetched = await remotes.fetch(self._fetcher, remote, place, job.settings.spec.source, access)
         job.budget.refund(time.monotonic() - started)  # the fetcher has time limits of its own
-        return snapshot
+        return fetched
 
 
-def _read(job: Job, snapshot: Snapshot, fetched: dict[Remote, Snapshot]) -> tuple[Recipe, str]:
-    supply = Supply(snapshot.tree, fetched, job.budget)
+def _read(job: Job, fetched: FetchedSource, others: dict[Remote, FetchedSource]) -> tuple[Recipe, str]:
+    supply = Supply(fetched.tree, others, job.budget)
     supply.note(job.settings.digest)
     return _choose(supply, job.settings), supply.digest
 

@@ -5,7 +5,7 @@ import posixpath
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 
-from estate.model.content import Snapshot, Tree
+from estate.model.content import FetchedSource, Tree
 from estate.render import limits
 from estate.render.errors import invalid
 from estate.render.limits import Budget
@@ -22,7 +22,7 @@ class Unfetched(Exception):
 
 
 class Supply:
-    def __init__(self, source: Tree, remotes: Mapping[Remote, Snapshot], budget: Budget) -> None:
+    def __init__(self, source: Tree, remotes: Mapping[Remote, FetchedSource], budget: Budget) -> None:
         self.budget = budget
         self.source = Shelf(self, source, "")
         self._remotes = remotes

@@ -7,7 +7,7 @@ from http import HTTPStatus
 
 from yarl import URL
 
-from estate.model.content import Snapshot
+from estate.model.content import FetchedSource
 from estate.model.json import Json, dig
 from estate.shapes.builtin import artifact_of
 from estate.sources import urls
@@ -34,14 +34,14 @@ class Download:
         return self.tree.intact()
 
 
-async def fetch_http(context: Context, url: URL, sha256: str | None) -> Snapshot:
+async def fetch_http(context: Context, url: URL, sha256: str | None) -> FetchedSource:
     digest = f"sha256:{sha256.lower().removeprefix('sha256:')}" if sha256 else None
     name = url.name if re.fullmatch(r"\w[\w.-]{0,200}\.(yaml|yml|json)", url.name, re.ASCII) else "manifest.yaml"
     found = await download(context, url, context.credentials.authorization, digest, name)
-    return Snapshot(found.digest, f"{found.digest}/{name}", found.tree)
+    return FetchedSource(found.digest, f"{found.digest}/{name}", found.tree)
 
 
-async def fetch_artifact(context: Context, publisher: Json) -> Snapshot:
+async def fetch_artifact(context: Context, publisher: Json) -> FetchedSource:
     if not isinstance(published := dig(publisher, "status", "artifact"), dict) or not published:
         raise unavailable("it has no status.artifact yet; see whether it is ready")
     if (artifact := artifact_of(publisher)) is None:
@@ -52,7 +52,7 @@ async def fetch_artifact(context: Context, publisher: Json) -> Snapshot:
         raise refused("its status.artifact.digest is not a sha256, sha384 or sha512 digest, so it cannot be verified")
     url = urls.parse(artifact.url, "https", "http")
     found = await download(context, url, context.credentials.with_login_of(url).authorization, digest, "manifest.yaml")
-    return Snapshot(printable(artifact.revision), f"{digest}/manifest.yaml", found.tree)
+    return FetchedSource(printable(artifact.revision), f"{digest}/manifest.yaml", found.tree)
 
 
 async def download(

@@ -1,4 +1,4 @@
-"""From a spec's source to a snapshot of its files."""
+"""From a spec's source to its files."""
 
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,7 @@ from typing import Self
 
 from yarl import URL
 
-from estate.model.content import Inputs, Snapshot
+from estate.model.content import FetchedSource, Inputs
 from estate.model.problem import Problem
 from estate.model.source import ArtifactSource, GitRef, HelmSource, HttpSource, LocalRef, OciSource, Source
 from estate.sources import helm, urls
@@ -60,7 +60,7 @@ class Fetcher:
         await self._cache.close()
         self._workspace.close()
 
-    async def fetch(self, source: Source, access: Access) -> Snapshot:
+    async def fetch(self, source: Source, access: Access) -> FetchedSource:
         """The whole source: `source.path` is for the renderer."""
         if source.inline is not None:
             return _in_memory({"inline.yaml": source.inline.encode(errors="replace")})
@@ -85,26 +85,26 @@ class Fetcher:
         access: Access,
         secret_ref: LocalRef | None = None,
         submodules: bool = False,
-    ) -> Snapshot:
+    ) -> FetchedSource:
         """A string is read as kustomize's `?ref=`: a full commit, else a tag, else a branch. None is the default."""
         address = _parse("git", url, *SCHEMES)
         context = await self._context("git", access, secret_ref, address)
         with _about(f"git {urls.shown(address)}"):
             return await fetch_git(context, address, ref or GitRef(), submodules)
 
-    async def _http(self, source: HttpSource, access: Access) -> Snapshot:
+    async def _http(self, source: HttpSource, access: Access) -> FetchedSource:
         url = _parse("http", source.url, "https", "http")
         context = await self._context("http", access, source.secret_ref, url)
         with _about(urls.shown(url)):
             return await fetch_http(context, url, source.sha256)
 
-    async def _oci(self, source: OciSource, access: Access) -> Snapshot:
+    async def _oci(self, source: OciSource, access: Access) -> FetchedSource:
         url = _parse("oci", source.url, "oci")
         context = await self._context("oci", access, source.secret_ref, url)
         with _about(urls.shown(url)):
             return await fetch_oci(context, repository_url(url, source.insecure), source.ref)
 
-    async def _helm(self, source: HelmSource, access: Access) -> Snapshot:
+    async def _helm(self, source: HelmSource, access: Access) -> FetchedSource:
         url = _parse("helm", source.repository, "https", "http", "oci")
         context = await self._context("helm", access, source.secret_ref, url)
         with _about(f"chart {printable(source.chart)} of {urls.shown(url)}"):
@@ -113,7 +113,7 @@ class Fetcher:
             repository = repository_url(url.with_path(f"{url.path.rstrip('/')}/{source.chart}"), source.insecure)
             return await helm.fetch_from_registry(context, repository, source.version)
 
-    async def _artifact(self, source: ArtifactSource, access: Access) -> Snapshot:
+    async def _artifact(self, source: ArtifactSource, access: Access) -> FetchedSource:
         publisher = await access.inputs.object(source.api_version, source.kind, source.name)
         context = await self._context("artifact", access, None, URL())
         with _about(f"{printable(source.kind)} {source.name}"):
@@ -140,12 +140,12 @@ class Fetcher:
         )
 
 
-def _in_memory(files: Mapping[str, bytes]) -> Snapshot:
+def _in_memory(files: Mapping[str, bytes]) -> FetchedSource:
     digest = hashlib.sha256()
     for name, content in sorted(files.items()):
         digest.update(f"{name}\0{len(content)}\0".encode() + content)
     revision = f"sha256:{digest.hexdigest()}"
-    return Snapshot(revision, revision, MemoryTree(files))
+    return FetchedSource(revision, revision, MemoryTree(files))
 
 
 def _parse(kind: str, text: str, *schemes: str) -> URL:

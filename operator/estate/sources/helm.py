@@ -8,7 +8,7 @@ from pathlib import Path
 import yaml
 from yarl import URL
 
-from estate.model.content import Snapshot
+from estate.model.content import FetchedSource
 from estate.sources import oci, urls
 from estate.sources.cache import MEMORY
 from estate.sources.context import Context
@@ -40,16 +40,16 @@ class _Index:
         return True
 
 
-async def fetch_from_registry(context: Context, repository: URL, wanted: str) -> Snapshot:
+async def fetch_from_registry(context: Context, repository: URL, wanted: str) -> FetchedSource:
     tag = wanted.replace("+", "_") if is_exact(wanted) else await oci.highest_tag(context, repository, wanted)
     digest = await oci.digest_of(context, repository, tag)
     tree = await oci.pull(context, repository, digest)
     if "Chart.yaml" not in tree.paths():
         raise refused(f"the tag {tag} is not a Helm chart; use an oci source")
-    return Snapshot(tag.replace("_", "+"), digest, tree)
+    return FetchedSource(tag.replace("_", "+"), digest, tree)
 
 
-async def fetch_from_repository(context: Context, repository: URL, chart: str, wanted: str) -> Snapshot:
+async def fetch_from_repository(context: Context, repository: URL, chart: str, wanted: str) -> FetchedSource:
     address = (repository.with_user(None) / "index.yaml").with_query(repository.query)
     index = await context.latest(("index", str(address)), lambda before: _index(context, address, before))
     if not (packages := index.charts.get(chart)):
@@ -65,7 +65,7 @@ async def fetch_from_repository(context: Context, repository: URL, chart: str, w
     digest = f"sha256:{packages[version].digest.lower().removeprefix('sha256:')}"
     login = context.credentials.authorization if at_home else None
     found = await download(context, url, login, digest if DIGEST.fullmatch(digest) else None, None, oci.finish_chart)
-    return Snapshot(printable(version), f"{found.digest}/chart", found.tree)
+    return FetchedSource(printable(version), f"{found.digest}/chart", found.tree)
 
 
 async def _index(context: Context, url: URL, before: _Index | None) -> _Index:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from yarl import URL
 
-from estate.model.content import Snapshot
+from estate.model.content import FetchedSource
 from estate.model.source import OciRef
 from estate.sources.archives import add_file, unpack
 from estate.sources.cache import MEMORY
@@ -36,12 +36,12 @@ class _Names:
         return True
 
 
-async def fetch_oci(context: Context, repository: URL, ref: OciRef) -> Snapshot:
+async def fetch_oci(context: Context, repository: URL, ref: OciRef) -> FetchedSource:
     if ref.digest:
-        return Snapshot(ref.digest, ref.digest, await pull(context, repository, ref.digest))
+        return FetchedSource(ref.digest, ref.digest, await pull(context, repository, ref.digest))
     tag = await highest_tag(context, repository, ref.semver) if ref.semver else ref.tag or "latest"
     digest = await digest_of(context, repository, tag)
-    return Snapshot(f"{tag}@{digest}", digest, await pull(context, repository, digest))
+    return FetchedSource(f"{tag}@{digest}", digest, await pull(context, repository, digest))
 
 
 async def highest_tag(context: Context, repository: URL, wanted: str) -> str:

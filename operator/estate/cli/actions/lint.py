@@ -100,10 +100,10 @@ def lint(
 async def _render(
     ref: EstateRef, spec: Spec, root: Path, path: str, inputs: _Offline, allowed: Sequence[str]
 ) -> Rendering:
-    spec, snapshot = local.stand_in(spec, root, path)
+    spec, fetched = local.stand_in(spec, root, path)
     async with local.renderer(allowed) as (_, renderer):
         target = Target(ref, f"v{DEFAULT_KUBERNETES}", Catalog())
-        return await renderer.render(snapshot, spec, target, Access(inputs, False, time.monotonic()))
+        return await renderer.render(fetched, spec, target, Access(inputs, False, time.monotonic()))
 
 
 def _show(rendering: Rendering, problems: list[str], output: str | None) -> None:

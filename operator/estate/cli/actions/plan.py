@@ -79,12 +79,12 @@ async def _preview(
     access = Access(AccountInputs(account, estate.ref.namespace, discovery), False, time.monotonic())
     async with local.renderer(request.allow_source) as (fetcher, renderer):
         if request.folder:
-            spec, snapshot = local.stand_in(spec, *local.locate(request.folder, spec.source.path))
+            spec, fetched = local.stand_in(spec, *local.locate(request.folder, spec.source.path))
         else:
-            snapshot = await fetcher.fetch(spec.source, access)
+            fetched = await fetcher.fetch(spec.source, access)
         step("Rendering")
         rendering = await renderer.render(
-            snapshot, spec, Target(estate.ref, discovery.version, discovery.catalog), access
+            fetched, spec, Target(estate.ref, discovery.version, discovery.catalog), access
         )
     subject, attempt = Subject.of(estate, spec, request.operator_namespace), 1
     ducks = DuckTypes(session.api, discovery, lambda: None, manage=False)
@@ -100,7 +100,7 @@ async def _preview(
                 peers,
                 ducks,
                 estate.status,
-                snapshot.revision,
+                fetched.revision,
                 rendering,
                 step,
                 fetched=not request.folder,

@@ -186,9 +186,9 @@ class Loader:
         target = Target(self._ref, services.discovery.version, services.discovery.catalog)
         try:
             fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
-            snapshot = await services.fetcher.fetch(spec.source, fetching)
-            revision = snapshot.revision
-            return Loaded(revision, await services.renderer.render(snapshot, spec, target, access, self._rendering))
+            fetched = await services.fetcher.fetch(spec.source, fetching)
+            revision = fetched.revision
+            return Loaded(revision, await services.renderer.render(fetched, spec, target, access, self._rendering))
         except Problem as problem:
             return Loaded(revision, Problem(*problem.args))  # without its traceback, which holds the whole source
         except Exception as error:

@@ -2,7 +2,7 @@
 
 from yarl import URL
 
-from estate.model.content import Snapshot
+from estate.model.content import FetchedSource
 from estate.model.source import GitRef
 from estate.sources.context import Context
 from estate.sources.git import over_http, over_ssh
@@ -10,14 +10,14 @@ from estate.sources.git.checkout import checkout
 from estate.sources.git.refs import OBJECT_ID, ResolvedRef
 
 
-async def fetch_git(context: Context, url: URL, ref: GitRef | str, submodules: bool) -> Snapshot:
+async def fetch_git(context: Context, url: URL, ref: GitRef | str, submodules: bool) -> FetchedSource:
     """A `ref` that is a string may be a commit, a tag or a branch."""
     url = url.with_password(None) if url.scheme == "ssh" else url.with_user(None)
     url = url.with_path(url.raw_path.rstrip("/"), encoded=True)
     target = await _find(context, url, ref)
     key = ("commit", str(url), target.commit, submodules)
     tree = await context.lasting(key, lambda: checkout(context, url, target, submodules))
-    return Snapshot(target.revision, target.digest + ("+submodules" if submodules else ""), tree)
+    return FetchedSource(target.revision, target.digest + ("+submodules" if submodules else ""), tree)
 
 
 async def _find(context: Context, url: URL, ref: GitRef | str) -> ResolvedRef:
