@@ -145,3 +145,20 @@ def test_a_deleted_estate_keeps_a_claimed_member_that_its_narrowed_scope_left_ou
 
     giver.holds(Claimed=["moving"])
     assert site.members_of("ConfigMap", "moving") == {"giver": "owner"}
+
+
+@pytest.mark.parametrize("shared", ["Join", "Refuse"])
+def test_a_namespace_stays_for_an_object_that_a_waiting_estate_declares(site, shared):
+    site.grant_everything()
+    other = f"{site.namespace}-other"
+    scope = {"namespaces": [site.namespace, other]}
+    giver = site.estate(
+        "giver", [KEEP, manifest("v1", "Namespace", other)], scope=scope, prune={"unprotect": ["Namespace"]}
+    ).ready()
+    inside = config_map("inside", namespace=other)
+    site.estate("user", [inside], scope=scope, policy={"shared": shared}, dependsOn=[{"name": "absent"}]).refused(
+        "DependencyNotReady"
+    )
+    giver.declare([KEEP])
+    eventually(lambda: site.is_going("Namespace", other) or giver.condition("Pruned")["reason"] == "Protected")
+    assert not site.is_going("Namespace", other)

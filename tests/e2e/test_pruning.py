@@ -404,38 +404,6 @@ def test_members_that_a_narrowed_scope_leaves_outside_are_left_alone(site):
     assert site.get("Service", "web") is None
 
 
-def test_strays_are_reported_and_deleted_only_with_approval(site):
-    site.apply(config_map("manifests", {"a.yaml": text_of([KEEP, service("web"), stateful_set("db")])}))
-    site.create(config_map("stray"))
-    site.create(config_map("precious", annotations={"estate.dev/prune": "disabled"}))
-    site.estate("other", [config_map("theirs")]).ready()
-    kinds = [
-        "ConfigMap",
-        "Service",
-        "Endpoints",
-        "ServiceAccount",
-        "RoleBinding",
-        "PersistentVolumeClaim",
-        "Pod",
-        "Estate",
-    ]
-    estate = site.estate(
-        "shop",
-        source={"configMap": {"name": "manifests"}},
-        scope={"kinds": [*kinds, "StatefulSet"]},
-        policy={"strays": "Report"},
-    )
-    eventually(lambda: site.get("Pod", "db-0") and site.get("Endpoints", "web"))
-    assert [each["object"]["name"] for each in estate.settled().reconcile().status["strays"]] == ["stray"]
-    site.create(config_map("later"))
-    eventually(lambda: estate.status["summary"]["strays"] == 2)
-    assert estate.declare(policy={"strays": "Delete"}).held("AwaitingApproval") == {"stray", "later"}
-    assert site.get("ConfigMap", "stray")
-    estate.approve()
-    estate.settled()
-    assert site.names("ConfigMap") == {"manifests", "keep", "precious", "theirs"}
-
-
 def test_recreate_is_not_for_a_clash_with_anothers_field(site):
     estate = site.estate("a", [service("web", 80, annotations={"estate.dev/recreate": "true"})]).ready()
     uid = site.uid("Service", "web")

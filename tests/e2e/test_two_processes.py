@@ -10,7 +10,7 @@ from tests.harness.folders import Folder
 from tests.harness.manifests import config_map, crd, manifest, priority_class, rule
 from tests.harness.namespaced import PRIORITY_CLASS_SCOPE as SCOPE
 from tests.harness.namespaced import WRITE_PRIORITY_CLASSES, namespaced, with_priority_classes
-from tests.harness.site import Site, discard, roles
+from tests.harness.site import Site, discard, roles, text_of
 from tests.harness.waiting import eventually
 
 KEEP = config_map("keep")
@@ -230,3 +230,17 @@ def test_a_crd_stays_while_another_estate_declares_an_object_of_it_that_is_being
 
         eventually(lambda: {held["reason"] for held in giver.status.get("held", ())} - {"Grace"})
         assert not ours.is_going("CustomResourceDefinition", definition["metadata"]["name"]), giver.status["held"]
+
+
+def test_a_field_keeps_its_value_for_a_suspended_sharer_whose_path_has_changed(cluster, git, classes):
+    plain = priority_class(classes[0])
+    full = plain | {"description": "moved"}
+    repository = git.repository("taker")
+    repository.commit({"old/all.yaml": text_of([plain]), "new/all.yaml": text_of([full])})
+    source = {"git": {"url": repository.url}}
+    giver = cluster.ours.estate("giver", [KEEP, full], scope=SCOPE).ready()
+    taker = cluster.theirs.estate("taker", source=source | {"path": "old"}, scope=SCOPE, interval="1h").ready()
+    taker.declare(suspend=True).refused("Suspended")
+    taker.declare(source=source | {"path": "new"}).refused("Suspended")
+    giver.declare([KEEP]).settled()
+    assert cluster.ours.get(KIND, classes[0]).get("description") == "moved"

@@ -56,3 +56,13 @@ def test_a_deleted_estate_with_an_unreadable_spec_names_what_it_leaves_behind(si
     estate.delete()
     assert site.members_of("ConfigMap", "keep") == {"shop": "owner"}
     eventually(lambda: estate.events("LeftBehind"))
+
+
+def test_the_source_of_an_estate_whose_spec_cannot_be_read_is_no_stray(site, newer_crd):
+    site.apply(config_map("files", {"all.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: one}}"}))
+    site.create(config_map("junk"))
+    reader = site.estate("reader", source={"configMap": {"name": "files"}}).ready()
+    sweeper = site.estate("sweeper", [config_map("keep")], scope={"kinds": ["ConfigMap"]}, policy={"strays": "Delete"})
+    assert sweeper.held("AwaitingApproval") == {"junk"}
+    make_unreadable(reader)
+    assert not sweeper.reconcile().planned()

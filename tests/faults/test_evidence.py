@@ -8,6 +8,7 @@ import pytest
 from tests.harness.admission import in_effect, webhook
 from tests.harness.folders import Folder
 from tests.harness.manifests import claim, config_map, crd, manifest
+from tests.harness.site import roles
 from tests.harness.waiting import eventually
 
 KEEP = config_map("keep")
@@ -94,3 +95,18 @@ def test_recreate_spares_a_crd_whose_objects_cannot_be_listed(proxy, site):
     fault.lift()
     estate.reconcile().ready()
     assert site.uid(CRD, name) not in (None, uid)
+
+
+def test_a_deleted_estate_keeps_the_namespace_of_a_released_member_that_it_cannot_list(proxy, site):
+    site.grant_everything()
+    other = f"{site.namespace}-other"
+    scope = {"namespaces": [site.namespace, other]}
+    objects = [manifest("v1", "Namespace", other), config_map("precious", namespace=other)]
+    estate = site.estate("shop", objects, scope=scope, prune={"unprotect": ["Namespace"]}).ready()
+    estate.declare(objects[:1], scope=scope | {"excludeKinds": ["ConfigMap"]}).holds(OutOfScope=["precious"])
+    fault = fail_lists(proxy, f"/namespaces/{other}/configmaps")
+    estate.delete(wait=False)
+    eventually(lambda: not roles(site.kube.get("ConfigMap", "precious", other)))
+    fault.lift()
+    eventually(lambda: estate.get() is None or site.is_going("Namespace", other))
+    assert not site.is_going("Namespace", other)

@@ -1,7 +1,7 @@
 """One pass's way to the other Estates. It only gathers; plan/peers.py says whose word counts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
 from typing import Protocol, Self
 
 from estate.cluster.api import Api
@@ -73,6 +73,7 @@ class Peers:
         self,
         objects: Collection[Observed],
         containers: Collection[Identity],
+        strays: Collection[Identity],
         answer_of: Callable[[Estate], Answer],
         *,
         claimers_only: bool,
@@ -92,6 +93,9 @@ class Peers:
         for identity in identities:
             by_place[place_of(identity)].append(identity)
         joiners |= {place: self.directory.joiners(place) for place in by_place}
+        # Any Estate may adopt a stray or contribute to it, whatever its `shared`.
+        reaching = {p: [ref for ref in known if peers.reaches(known[ref], p)] for p in set(map(place_of, strays))}
+        joiners |= {stray: reaching[place_of(stray)] for stray in strays}
         sharers = (ref for live in objects for ref in live.estates if ref in known and not known[ref].deleting)
         concerned = set(sharers).union(*joiners.values()) - {self._subject.ref}
 
@@ -101,6 +105,7 @@ class Peers:
         async def review(ref: EstateRef) -> None:
             covered = [i for place, there in by_place.items() if peers.would_join(known[ref], place) for i in there]
             covered += (place for place in containers if peers.would_join(known[ref], place))
+            covered += (stray for stray in strays if ref in joiners[stray])
             writable[ref] = await self._writable(known[ref], found[ref].owns & identities if claimers_only else covered)
 
         strangers = [ref for ref in concerned if ref.namespace not in trusted]
@@ -108,13 +113,15 @@ class Peers:
         unserved = {ref for ref in strangers if not known[ref].status.conditions}
         return Survey(joiners, found, writable, unserved, inside)
 
-    async def declared(self, objects: set[Identity]) -> set[Identity]:
-        """Those that an Estate with a say is known to declare, whatever its policy and role."""
+    async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
+        """Those objects, and any within the place, that an Estate with a say is known to declare in any role."""
         found: set[Identity] = set()
-        for estate in self.others() if objects else ():
+        for estate in self.others() if objects or place else ():
             served = self.served(estate.ref)
-            named = {i for each in (served.declarations() if served else ()) for i in each.objects.keys() & objects}
-            named |= (served.answer() if served else peers.from_status(estate, peers.NEVER)).owns & objects
+            rendered: list[Set[Identity]] = [each.objects.keys() for each in served.declarations()] if served else []
+            known = rendered or [peers.from_status(estate, peers.NEVER).owns]
+            named = {i for each in known for i in each & objects}
+            named.update(i for each in known if place for i in each if peers.is_within(i, place))
             if named and not estate.deleting:
                 trusted = estate.ref.namespace in self._subject.trusted_namespaces
                 rights = named if trusted else await self._writable(estate, named)

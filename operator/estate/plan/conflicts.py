@@ -23,7 +23,7 @@ from estate.plan.outcome import Dispute, Holder
 _BY_HAND = ("kubectl*", "k9s", "oc", "before-first-apply")
 _CAUSE = re.compile(r'conflict with "(.*?)"(?: with subresource "(.*?)")?( using \S+)?(?: at \S+)?$')
 _HAS_APPLIED = (
-    *("Applied", Reason.CONFLICT, Reason.DRIFTED, Reason.UNHEALTHY, Reason.SUSPENDED),
+    *("Applied", Reason.CONFLICT, Reason.DRIFTED, Reason.UNHEALTHY),
     *(Reason.ALREADY_EXISTS, Reason.TARGET_MISSING, Reason.TERMINATING, Reason.OWNED),
 )
 

@@ -28,7 +28,7 @@ class Contents:
     as_of: float
     objects: Sequence[Observed] = ()
     unlisted: Sequence[str] = ()  # kinds whose objects are unknown
-    declared: Collection[Identity] = ()  # what we declare in it, and those of the objects that others declare
+    declared: Collection[Identity] = ()  # what any Estate is known to declare in it
     estates: Collection[EstateRef] = ()  # the other Estates that exist, of those named on the objects
     server_failed: bool = False  # a list failed for a reason that may soon pass
     place: Identity | None = None  # stands for all that could be in it
@@ -139,9 +139,11 @@ class Needs:
         staying, held = {identity: f"{identity} declared" for identity in contents.declared}, []
         listed = {live.identity for live in contents.objects}
         for identity in self._claimed.keys() - listed:
-            if contents.place and is_within(identity, contents.place):  # it may be created at any moment
+            if is_within(identity, contents.place):  # it may be created at any moment
                 staying[identity] = " ".join(map(str, (identity, *sorted(self._claimed[identity]))))
-        for live in contents.objects:
+        place = contents.place if contents.unlisted else None  # we know our own orphans without a list
+        unlisted = [each.orphan.live for i, each in self._judged.items() if i not in listed and is_within(i, place)]
+        for live in (*contents.objects, *unlisted):
             ours = self._judged.get(live.identity)
             if live.deleted_at is not None:
                 continue

@@ -45,7 +45,7 @@ Writable = AbstractSet[Identity] | Unknown  # whole places, or single objects
 class Survey:
     """The other Estates that some orphans concern."""
 
-    joiners: Mapping[Identity, Sequence[EstateRef]] = field(default_factory=dict)  # by place
+    joiners: Mapping[Identity, Sequence[EstateRef]] = field(default_factory=dict)  # by place; a stray has its own
     answers: Mapping[EstateRef, Answer] = field(default_factory=dict)  # theirs, and the sharers'
     writable: Mapping[EstateRef, Writable] = field(default_factory=dict)  # for those that we do not trust
     unserved: Collection[EstateRef] = ()  # no operator has ever written their status
@@ -58,10 +58,12 @@ def place_of(identity: Identity) -> Identity:
 
 
 def would_join(estate: Estate, place: Identity) -> bool:
-    if not isinstance(spec := estate.spec, Spec):
+    return not (isinstance(estate.spec, Spec) and estate.spec.policy.shared != "Join") and reaches(estate, place)
+
+
+def reaches(estate: Estate, place: Identity) -> bool:
+    if estate.deleting or not isinstance(spec := estate.spec, Spec):
         return not estate.deleting  # its scope cannot be read
-    if estate.deleting or spec.policy.shared != "Join":
-        return False
     bounds = Bounds(estate.ref, spec.scope)
     if place.kind == ANY:
         return bounds.covers_namespace(place.namespace)
@@ -78,8 +80,10 @@ def places_within(estate: Estate, place: Identity, kinds: Iterable[Kind]) -> lis
     return [place._replace(namespace=name) for name in dict.fromkeys(("", estate.ref.namespace, *named))]
 
 
-def is_within(identity: Identity, place: Identity) -> bool:
+def is_within(identity: Identity, place: Identity | None) -> bool:
     """For a place with ANY."""
+    if place is None:
+        return False
     return identity.namespace == place.namespace if place.kind == ANY else identity.group_kind == place.group_kind
 
 
@@ -94,9 +98,8 @@ class Takers:
     def __init__(self, subject: Subject, survey: Survey) -> None:
         self._trusted = subject.trusted_namespaces
         self._survey = survey
-        self._named = {
-            each for rights in survey.writable.values() if not isinstance(rights, Unknown) for each in rights
-        }
+        rights = (each for each in survey.writable.values() if not isinstance(each, Unknown))
+        self._named = set(survey.joiners).union(*rights)
         self._known: dict[Identity, dict[EstateRef, Answer]] = {}
 
     def key(self, identity: Identity) -> Identity:
@@ -106,9 +109,10 @@ class Takers:
     def of(self, identity: Identity) -> Mapping[EstateRef, Answer]:
         if (key := self.key(identity)) not in self._known:
             answers, writable, unserved = self._survey.answers, self._survey.writable, self._survey.unserved
+            joiners = self._survey.joiners
             self._known[key] = {
                 ref: answers[ref]
-                for ref in self._survey.joiners.get(place_of(identity), ())
+                for ref in joiners.get(identity, joiners.get(place_of(identity), ()))
                 if ref in answers
                 and (
                     ref.namespace in self._trusted

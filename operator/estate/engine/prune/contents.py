@@ -41,8 +41,8 @@ async def list_contents(
             codes.add(error.code)
 
     await client.workers.each(resources, list_kind)
-    ours = {identity for identity in declared if place and is_within(identity, place)}
-    theirs = await peers.declared({live.identity for live in found})
+    ours = {identity for identity in declared if is_within(identity, place)}
+    theirs = await peers.declared({live.identity for live in found}, place)
     return Contents(
         started, found, sorted(unlisted), ours | theirs, await peers.sharers(found), bool(codes - {403}), place
     )

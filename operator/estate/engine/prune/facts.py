@@ -1,6 +1,8 @@
 """Gathers the facts that the pruning step asks for."""
 
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
@@ -51,7 +53,7 @@ class Gatherer:
     def remaining(self, done: Collection[str]) -> list[Observed]:
         """As they are now. One whose UID is in `done` remains only while it is being deleted."""
         ref, members = self.subject.ref, self.client.members.of(self.subject.ref)
-        now = (members.get(then.identity) if then.role(ref) else then for then in self._found)
+        now = (members.get(then.identity) if then.role(ref) else _stray(then, done) for then in self._found)
         return [
             live
             for then, live in zip(self._found, now, strict=True)
@@ -74,13 +76,16 @@ class Gatherer:
         accounts = {subject.account, *(i for inputs in children.values() for i in inputs if i.kind == "ServiceAccount")}
         if unknown := accounts - self._lifelines.keys():
             self._lifelines |= await lifelines(subject, self.client, [live.identity for live in believed], unknown)
+        strays = {live.identity for live in found if not live.role(subject.ref)} if asking else set()
+        survey = await peers.survey([*believed, *inside], places, strays, answer_of, claimers_only=not asking)
+        declared = await peers.declared(strays)  # after the answers, which may have brought news
         return Facts(
             subject,
             self.cause,
-            found,
+            [live for live in found if live.identity not in declared],
             members=self._members,
             existing=await peers.sharers(believed),
-            peers=await peers.survey([*believed, *inside], places, answer_of, claimers_only=not asking),
+            peers=survey,
             contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
@@ -104,3 +109,8 @@ class Gatherer:
                         other.ref.identity,
                         [e.identity for e in orphans if e.identity.namespace == other.ref.namespace],
                     )
+
+
+def _stray(listed: Observed, done: Collection[str]) -> Observed:
+    """No cache follows a stray, so one with a finalizer counts as being deleted until the next pass lists it."""
+    return replace(listed, deleted_at=time.time()) if listed.uid in done and listed.finalizers else listed

@@ -49,7 +49,11 @@ async def find_strays(
     if subject.spec.policy.strays == "Delete":
         await peers.directory.refresh()  # a new Estate may read one of them
     inputs = set(access.inputs_of(subject.ref, subject.spec))
-    inputs.update(i for e in peers.others() if isinstance(e.spec, Spec) for i in access.inputs_of(e.ref, e.spec))
+    for other in peers.others():
+        if isinstance(other.spec, Spec):
+            inputs.update(access.inputs_of(other.ref, other.spec))
+        else:  # its spec cannot be read, so it may need any of these
+            inputs.update(identity for identity in identities if identity.namespace == other.ref.namespace)
     granting = await lifelines(subject, client, identities, [i for i in inputs if i.kind == "ServiceAccount"])
     wanted = inputs.union(*granting.values(), await peers.declared(identities))
     estates = {subject.ref, *await peers.sharers(found)}
