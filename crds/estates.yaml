@@ -72,6 +72,9 @@ spec:
               rule: '!has(self.policy) || !has(self.policy.strays) || self.policy.strays == ''Ignore'' || (has(self.scope)
                 && has(self.scope.kinds) && size(self.scope.kinds) > 0 && (!has(self.scope.namespaces) || self.scope.namespaces.all(n,
                 !n.contains(''*'') && !n.contains(''?''))))'
+            - message: 'rollback: OnFailure needs a history.limit of at least 1'
+              rule: '!has(self.rollback) || self.rollback == ''Never'' || !has(self.history) || !has(self.history.limit) ||
+                self.history.limit > 0'
             properties:
               source:
                 description: Where the manifests come from.
@@ -562,6 +565,55 @@ spec:
                 x-kubernetes-validations:
                 - message: must be at least 1s, written with s, m or h
                   rule: self.matches('^([0-9.]+(ms|s|m|h))+$') && duration(self) >= duration('1s')
+              rollback:
+                default: Never
+                description: OnFailure returns to the last healthy revision when a new one fails. It implies wait.
+                enum:
+                - Never
+                - OnFailure
+                type: string
+              history:
+                default: {}
+                description: What is kept of earlier revisions.
+                type: object
+                properties:
+                  limit:
+                    default: 5
+                    description: How many revisions keep a snapshot and so can be returned to, the one in force among them.
+                      0 stores none.
+                    maximum: 10
+                    minimum: 0
+                    type: integer
+              windows:
+                description: When a new revision may start. Repairs and rollbacks go on at any time.
+                maxItems: 16
+                type: array
+                items:
+                  required:
+                  - kind
+                  - schedule
+                  - duration
+                  type: object
+                  properties:
+                    kind:
+                      description: Deny wins. If any window is Allow, one of those must be open.
+                      enum:
+                      - Deny
+                      - Allow
+                      type: string
+                    schedule:
+                      description: 'When it opens, as in cron: minute, hour, day of month, month and day of week.'
+                      maxLength: 128
+                      type: string
+                    duration:
+                      description: How long it stays open.
+                      maxLength: 32
+                      pattern: ^(([0-9]{1,6}(?:\.[0-9]{1,6})?)(ms|s|m|h))+$
+                      type: string
+                    timeZone:
+                      description: 'The zone of the schedule, such as Europe/Berlin. Default: UTC.'
+                      maxLength: 64
+                      type: string
               dependsOn:
                 description: Estates that must be Ready before a new revision is applied.
                 maxItems: 64
@@ -1188,7 +1240,8 @@ spec:
                               description: The object's name.
                               type: string
                         action:
-                          description: Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release.
+                          description: Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in
+                            history also Drop.
                           type: string
                         fields:
                           description: The fields that would change. Never their values.
@@ -1246,6 +1299,137 @@ spec:
                     type: array
                     items:
                       type: string
+              history:
+                description: The last ten revisions that changed something, newest first.
+                type: array
+                items:
+                  required:
+                  - number
+                  - revision
+                  - startedAt
+                  - outcome
+                  - inputDigest
+                  - contentDigest
+                  type: object
+                  properties:
+                    number:
+                      description: Counts up from 1. The annotation estate.dev/rollback names it.
+                      type: integer
+                    revision:
+                      description: The source's revision.
+                      type: string
+                    startedAt:
+                      description: When its first write was about to be sent.
+                      format: date-time
+                      type: string
+                    outcome:
+                      description: Progressing, Healthy, Failed, Superseded or RolledBack.
+                      type: string
+                    message:
+                      description: Why it failed.
+                      type: string
+                    author:
+                      description: Who wrote the commit. Absent if the commit is not what changed.
+                      type: string
+                    subject:
+                      description: The first line of the commit's message.
+                      type: string
+                    rollbackTo:
+                      description: For a rollback, the entry that it returned to.
+                      type: integer
+                    changes:
+                      description: The first 20 objects that it changed.
+                      type: array
+                      items:
+                        required:
+                        - object
+                        - action
+                        type: object
+                        properties:
+                          object:
+                            description: The object.
+                            required:
+                            - apiVersion
+                            - kind
+                            - name
+                            type: object
+                            properties:
+                              apiVersion:
+                                description: The object's API version.
+                                type: string
+                              kind:
+                                description: The object's kind.
+                                type: string
+                              namespace:
+                                description: Absent for a cluster-scoped object.
+                                type: string
+                              name:
+                                description: The object's name.
+                                type: string
+                          action:
+                            description: Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in
+                              history also Drop.
+                            type: string
+                          fields:
+                            description: The fields that would change. Never their values.
+                            type: array
+                            items:
+                              type: string
+                          takes:
+                            description: What a delete of a Namespace or a CRD would take with it.
+                            type: array
+                            items:
+                              type: string
+                    totals:
+                      additionalProperties:
+                        type: integer
+                      description: How many objects it changed, by action.
+                      type: object
+                    inputDigest:
+                      description: A digest of what it was rendered from.
+                      type: string
+                    contentDigest:
+                      description: A digest of what it declares, made-up values aside.
+                      type: string
+                    snapshot:
+                      description: The checksum of its snapshot. Without one it cannot be returned to.
+                      pattern: ^sha256:[0-9a-f]{64}$
+                      type: string
+              rollback:
+                description: Present while the revision in force is one that was returned to.
+                required:
+                - from
+                - to
+                - cause
+                - rejected
+                type: object
+                properties:
+                  from:
+                    description: The entry that was given up.
+                    type: integer
+                  to:
+                    description: The entry that was returned to.
+                    type: integer
+                  cause:
+                    description: Why.
+                    type: string
+                  rejected:
+                    description: The input and content digests of what is not applied again.
+                    type: array
+                    items:
+                      type: string
+              rollbackRequest:
+                description: Present while the annotation estate.dev/rollback is.
+                required:
+                - value
+                type: object
+                properties:
+                  value:
+                    description: The value of the annotation estate.dev/rollback that was acted on.
+                    type: string
+                  refusal:
+                    description: Why nothing was done.
+                    type: string
             description: What the operator last found.
             default:
               observedGeneration: -1

@@ -56,3 +56,23 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: estate-operator-lease}
 subjects:
 - {kind: ServiceAccount, name: estate-operator, namespace: estate-system}
+---
+# Snapshots of revisions, for rollbacks and for repairs while a source is down.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: estate-operator-snapshots
+  namespace: estate-system
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: estate-operator-snapshots
+  namespace: estate-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: estate-operator-snapshots}
+subjects:
+- {kind: ServiceAccount, name: estate-operator, namespace: estate-system}

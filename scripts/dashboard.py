@@ -47,6 +47,18 @@ GRAPHS = (
     ("API requests", f"sum by (verb, code) (rate(estate_api_requests_total{RATE}))", "{{verb}} {{code}}", "reqps"),
     ("Memory", "process_resident_memory_bytes and on (job, instance) estate_leader", "{{instance}}", "bytes"),
 )
+# Each sample's value is the moment to mark, in milliseconds.
+ROLLOUTS = {
+    "name": "Rollouts",
+    "datasource": SOURCE,
+    "enable": True,
+    "iconColor": "blue",
+    "expr": f"max by ({EACH}, revision, number) (1000 * estate_revision_start_timestamp_seconds{{{CHOSEN}}} "
+    f"* on (instance, {EACH}) group_left (revision, number) estate_revision_info)",
+    "useValueForTime": True,
+    "titleFormat": NAME + ", revision {{number}}",
+    "textFormat": "{{revision}}",
+}
 
 
 def panel(kind: str, title: str, place: tuple[int, int, int, int], target: dict, defaults: dict) -> dict:
@@ -87,6 +99,7 @@ def text() -> str:
         "schemaVersion": 39,
         "refresh": "30s",
         "time": {"from": "now-6h", "to": "now"},
+        "annotations": {"list": [ROLLOUTS]},
         "templating": {"list": variables},
         "panels": [{"id": number, **each} for number, each in enumerate(panels, 1)],
     }

@@ -10,17 +10,27 @@ spec:
   - name: estate
     rules:
     - alert: EstateNotReady
-      # A conflict has an alert of its own.
+      # A conflict and a rollback have alerts of their own.
       expr: |
         max by (estate_namespace, estate) (estate_condition{type="Ready", status="True"}) == 0
         unless on (estate_namespace, estate) estate_suspended == 1
         unless on (estate_namespace, estate) estate_conflicts > 0
+        unless on (estate_namespace, estate) estate_rolled_back == 1
+        unless on (estate_namespace, estate) estate_frozen == 1
       for: 15m
       labels: {severity: warning}
       annotations:
         summary: The Estate {{ $labels.estate_namespace }}/{{ $labels.estate }} is not Ready.
         description: See why with `estate status {{ $labels.estate }} -n {{ $labels.estate_namespace }}`.
         runbook_url: docs/runbook.md#estatenotready
+    - alert: EstateRolledBack
+      expr: max by (estate_namespace, estate) (estate_rolled_back) == 1
+      for: 1m
+      labels: {severity: warning}
+      annotations:
+        summary: The Estate {{ $labels.estate_namespace }}/{{ $labels.estate }} is rolled back, and waits for a fix.
+        description: See what failed with `estate history {{ $labels.estate }} -n {{ $labels.estate_namespace }}`.
+        runbook_url: docs/runbook.md#estaterolledback
     - alert: EstateConflictPersists
       expr: |
         max by (estate_namespace, estate, manager) (estate_conflicts) > 0
@@ -38,6 +48,7 @@ spec:
           estate_held_objects{reason!~"Grace|Policy|Terminating|FinalizerBlocked"}
         ) > 0
         unless on (estate_namespace, estate) estate_suspended == 1
+        unless on (estate_namespace, estate) estate_frozen == 1
       for: 1h
       labels: {severity: warning}
       annotations:

@@ -24,7 +24,9 @@ def namespaced(plane, sites, *flags, cluster_rules=lambda shipped: shipped):
     kube.apply(role(f"{name}-operator-namespace", *shipped["estate-operator-namespace"], kind="ClusterRole"))
     kube.apply(manifest("v1", "ServiceAccount", name, namespace="estate-system"))
     kube.apply(binding(f"{name}-operator", f"{name}-operator", *account, kind="ClusterRoleBinding"))
-    kube.apply(binding(name, "estate-operator-lease", *account, role_kind="Role", namespace="estate-system"))
+    for each in ("lease", "snapshots"):
+        bound = binding(f"{name}-{each}", f"estate-operator-{each}", *account, role_kind="Role", namespace=account[0])
+        kube.apply(bound)
     for site in sites:
         site.apply(binding("estate-operator", f"{name}-operator-namespace", *account))
     return Replica(plane, *(f"--namespace={site.namespace}" for site in sites), *flags, account=account)

@@ -15,6 +15,7 @@ from estate.model.json import Json
 from estate.model.schema import seconds
 from estate.model.source import SOURCE_TYPES
 from estate.model.spec import Spec
+from estate.plan import windows
 
 
 def read_estate(path: str, name: str | None = None) -> Json:
@@ -72,7 +73,7 @@ def _unknown(value: Any, schema: Json, place: str) -> Iterator[str]:
 
 
 def _broken_rules(spec: Spec) -> Iterator[str]:
-    """The rules that the CRD states in CEL, which only a server runs."""
+    """The rules that the CRD states in CEL, which only a server runs, and those that only the operator checks."""
     source = spec.source.model_dump(by_alias=True)
     if sum(source[name] is not None for name in SOURCE_TYPES) != 1:
         yield f"spec.source: set exactly one of {', '.join(SOURCE_TYPES)}."
@@ -86,6 +87,9 @@ def _broken_rules(spec: Spec) -> Iterator[str]:
     globs = any("*" in name or "?" in name for name in spec.scope.namespaces)
     if spec.policy.strays != "Ignore" and (globs or not spec.scope.kinds):
         yield "spec.policy.strays needs scope.kinds, and scope.namespaces without globs."
+    if spec.rollback == "OnFailure" and not spec.history.limit:
+        yield "spec.rollback: OnFailure needs a history.limit of at least 1."
+    yield from windows.faults(spec.windows)
     yield from (
         f"spec.{name} must be at least 1s." for name in ("interval", "timeout") if seconds(getattr(spec, name)) < 1
     )

@@ -15,9 +15,10 @@ from estate.cli.options import ERROR, Where, cluster_options
 _SECTIONS = {
     "Try it": {"demo": "demo", "sandbox": "sandbox"},
     "Set up": {"install": "install", "create": "create", "run": "run", "completion": "completion"},
-    "Look": dict.fromkeys(("get", "status", "tree", "who"), "query"),
+    "Look": dict.fromkeys(("get", "status", "tree", "who"), "query") | {"history": "revisions"},
     "Check a change": dict.fromkeys(("lint", "plan"), "check"),
-    "Steer": dict.fromkeys(("approve", "reconcile", "suspend", "resume", "release"), "control"),
+    "Steer": dict.fromkeys(("approve", "reconcile", "suspend", "resume", "release"), "control")
+    | {"rollback": "revisions"},
     "Extend": {"ducks": "ducks"},
 }
 _MODULES = {name: module for section in _SECTIONS.values() for name, module in section.items()}

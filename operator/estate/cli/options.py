@@ -14,6 +14,8 @@ ERROR = 2
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
 
+DURATION = "([0-9]{1,6}[smhd])+"
+_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _LABEL = r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?"
 
 
@@ -33,6 +35,15 @@ class Where:
     kubeconfig: str | None = None
     context: str | None = None
     namespace: str | None = None
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Some Estates by name, or else all that match the selector."""
+
+    names: tuple[str, ...]
+    selector: str
+    all_namespaces: bool
 
 
 def _where(context: click.Context) -> Where:
@@ -85,14 +96,37 @@ def estate_name(required: bool = True) -> Decorator:
     return click.argument("name", required=required, callback=_check_name, shell_complete=_complete_name)
 
 
+def choice_options(command: Command) -> Command:
+    """Passes `choice` to the command."""
+
+    def check(context: click.Context, parameter: click.Parameter, names: tuple[str, ...]) -> tuple[str | None, ...]:
+        return tuple(_check_name(context, parameter, name) for name in names)
+
+    @click.argument("names", metavar="[NAME]...", nargs=-1, callback=check, shell_complete=_complete_name)
+    @click.option("--all", "every", is_flag=True, help="Every Estate of the namespace.")
+    @click.option("-l", "--selector", metavar="LABELS", default="", help="Those with these labels, as team=shop.")
+    @click.option("-A", "--all-namespaces", is_flag=True, help="With --all or -l, in every namespace.")
+    @functools.wraps(command)
+    def chosen(names: tuple[str, ...], every: bool, selector: str, all_namespaces: bool, **rest: Any) -> None:
+        if bool(names) + every + bool(selector.strip()) != 1 or (names and all_namespaces):
+            raise click.UsageError("give one or more names, or --all, or -l. -A goes with the last two")
+        command(choice=Choice(names, selector, all_namespaces), **rest)
+
+    return chosen
+
+
 def output_option(*formats: str) -> Decorator:
     return click.option("-o", "--output", type=click.Choice([*formats, "json", "yaml"]), help="The output's format.")
 
 
 def _seconds(_: click.Context, __: click.Parameter, value: str) -> float:
-    if not re.fullmatch(r"([0-9]{1,6}[smh])+", value):
+    if not re.fullmatch(DURATION, value):
         raise click.BadParameter("write it as 90s, 5m or 1h")
-    return sum(int(number) * {"s": 1, "m": 60, "h": 3600}[unit] for number, unit in re.findall(r"(\d+)(\D)", value))
+    return in_seconds(value)
+
+
+def in_seconds(duration: str) -> int:
+    return sum(int(number) * _UNITS[unit] for number, unit in re.findall(r"(\d+)(\D)", duration))
 
 
 timeout_option: Decorator = click.option(

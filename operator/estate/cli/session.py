@@ -5,6 +5,7 @@ import shlex
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeVar
 
 from estate.cli.options import Failure, Where
@@ -45,9 +46,12 @@ class Session:
         }
         return shlex.join([program, *words, *(part for flag, v in flags.items() if v for part in (flag, v))])
 
-    async def estates(self, namespace: str) -> list[Json]:
+    def within(self, namespace: str) -> "Session":
+        return Session(self.api, replace(self.where, namespace=namespace))
+
+    async def estates(self, namespace: str, labels: str = "") -> list[Json]:
         try:
-            return await self.api.list(ESTATES, Selection(namespace))
+            return await self.api.list(ESTATES, Selection(namespace, labels))
         except ApiError as error:
             raise (Failure(NOT_INSTALLED) if error.code == 404 else error) from None
 
@@ -68,8 +72,8 @@ class Session:
         patch = {"metadata": metadata, **({"spec": spec} if spec else {})}
         return Estate.of(await self.api.patch(ESTATES, *estate.ref, patch, manager=MANAGER))
 
-    async def wait(self, ref: EstateRef, done: Callable[[Estate], bool], patience: float) -> Estate:
-        deadline, pause = time.monotonic() + patience, 0.05
+    async def wait(self, ref: EstateRef, done: Callable[[Estate], bool], patience: float, since: float = 0) -> Estate:
+        deadline, pause = (since or time.monotonic()) + patience, 0.05
         with terminal.progress("Waiting for the operator"):
             while not done(estate := await self.estate(ref.name)):
                 if time.monotonic() > deadline:

@@ -1,7 +1,7 @@
 """One pass's way to the other Estates. It only gathers; plan/peers.py says whose word counts."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence, Set
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol, Self
 
 from estate.cluster.api import Api
@@ -118,8 +118,8 @@ class Peers:
         found: set[Identity] = set()
         for estate in self.others() if objects or place else ():
             served = self.served(estate.ref)
-            rendered: list[Set[Identity]] = [each.objects.keys() for each in served.declarations()] if served else []
-            known = rendered or [peers.from_status(estate, peers.NEVER).owns]
+            known = [peers.from_status(estate, peers.NEVER).owns]  # all there is until it has rendered
+            known += (each.objects.keys() for each in (served.declarations() if served else ()))
             named = {i for each in known for i in each & objects}
             named.update(i for each in known if place for i in each if peers.is_within(i, place))
             if named and not estate.deleting:

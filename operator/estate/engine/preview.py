@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from estate.cluster.errors import ApiError
-from estate.engine import coverage, planner, targets
+from estate.engine import coverage, planner, random_values, targets
 from estate.engine.apply.applier import Result
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
@@ -62,7 +62,8 @@ async def preview(
     client.members.cover(client.discovery.catalog)
     try:
         await client.members.settled()
-        latest = await revise(subject, client, ducks, name, rendering, None, status)
+        rendering = await random_values.kept(subject, client, rendering, (), status)
+        latest = await revise(subject, client, ducks, name, rendering, None)
         if latest.objection:
             raise latest.objection
         progress(f"Trying {len(latest.desired.objects)} objects")

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,6 @@ from estate.model.json import digest
 from estate.model.marker import Role
 from estate.model.problem import Problem
 from estate.model.spec import Spec
-from estate.model.status import Status
 from estate.plan.desired import Desired, check_scope, prepare
 from estate.plan.for_each import Expansion
 from estate.plan.subject import Subject
@@ -30,6 +30,7 @@ class Revision:
     desired: Desired
     basis: str  # a digest of the source, and of the parts of the spec that decide what is written
     key: str  # the same, and the objects' content
+    digests: tuple[str, str]  # of its inputs, and of what it declares. forEach's targets move neither.
     objection: Problem | None  # it declares something out of scope
     owns: frozenset[Identity]  # what it declares as an owner
 
@@ -41,7 +42,6 @@ async def revise(
     name: str,
     rendering: Rendering,
     last: Revision | None,
-    status: Status,
 ) -> Revision:
     """Raises Problem."""
     spec, catalog = subject.spec, client.discovery.catalog
@@ -57,14 +57,21 @@ async def revise(
     ):
         return replace(last, name=name, expansion=expansion)
     desired = await _prepared(subject, client, expansion, last.desired if last else None)
-    if rendering.volatile and rendering.key == status.render_digest and not (last and last.rendering is rendering):
-        desired = await random_values.as_applied(subject, client, desired, rendering)
     deciding = spec.model_dump(include={"scope", "conflicts", "depends_on"})
     basis = digest([rendering.key, deciding, spec.policy.drift, spec.policy.existing, spec.policy.shared])
-    content = hashlib.sha256(b"".join(sorted(declared.payload for declared in desired.objects.values())))
-    key = digest([basis, content.hexdigest()])
+    key = digest([basis, content := _hash(declared.payload for declared in desired.objects.values())])
+    for_each = [entry.model_dump(exclude_defaults=True) for entry in spec.for_each]
+    if for_each or rendering.volatile:
+        own = await _prepared(subject, client, Expansion(rendering.manifests), desired) if for_each else desired
+        content = _hash(random_values.left_out(declared, rendering) for declared in own.objects.values())
+    digests = digest([basis, for_each]), digest([content, for_each])
     owns = frozenset(identity for identity, declared in desired.objects.items() if declared.role is Role.OWNER)
-    return Revision(name, spec, rendering, expansion, desired, basis, key, check_scope(desired, subject.bounds), owns)
+    objection = check_scope(desired, subject.bounds)
+    return Revision(name, spec, rendering, expansion, desired, basis, key, digests, objection, owns)
+
+
+def _hash(payloads: Iterable[bytes]) -> str:
+    return hashlib.sha256(b"".join(sorted(payloads))).hexdigest()
 
 
 async def _prepared(subject: Subject, client: MemberClient, expansion: Expansion, last: Desired | None) -> Desired:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 import structlog
 
@@ -11,6 +12,7 @@ from estate.cluster.api import Api, Selection
 from estate.cluster.discovery import Discovery
 from estate.cluster.errors import ApiError
 from estate.cluster.members import Members
+from estate.cluster.snapshots import SnapshotStore
 from estate.cluster.triggers import Interest, Triggers
 from estate.cluster.watch import Changed, Listed, follow
 from estate.controllers.ducktype import DuckTypes
@@ -23,6 +25,7 @@ from estate.engine.directory import Directory
 from estate.manager.settings import Settings
 from estate.manager.workqueue import Queue
 from estate.model.catalog import Catalog
+from estate.model.estate import Estate
 from estate.model.identity import EstateRef
 from estate.model.json import Json
 from estate.model.observed import Observed
@@ -48,10 +51,12 @@ class Manager:
         self._settings = settings
         self._metrics = metrics
         self.queue: Queue = Queue(lambda ref: self._controller.work(ref))
-        self.estates: Directory = Directory(api, served, lambda old, new: self._store.changed(old, new))
+        self.estates: Directory = Directory(api, served, self._estate_changed)
         self._discovery = Discovery(api)
         self._members = Members(api, served, self._member_changed, self._wake_all, watch_seconds)
         self._triggers = Triggers(api, served, watch_seconds)
+        self._snapshots = SnapshotStore(api, settings.operator_namespace, partial(self.queue.wake, urgent=False))
+        self._estate_went = asyncio.Event()
         self.duck_types = DuckTypes(api, self._discovery, self._ducks_changed, manage=not served)
         self._services = Services(
             api=api,
@@ -59,6 +64,7 @@ class Manager:
             members=self._members,
             triggers=self._triggers,
             directory=self.estates,
+            snapshots=self._snapshots,
             ducks=self.duck_types,
             fetcher=fetcher,
             renderer=renderer,
@@ -82,6 +88,7 @@ class Manager:
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._follow_kinds())
+                tasks.create_task(self._snapshots.watch(self._settings.watch_seconds))
                 if self._settings.namespaces:  # other processes' Estates ask and answer through their status
                     tasks.create_task(self.follow(ESTATES, self.estates.seen))
                 while True:
@@ -99,7 +106,7 @@ class Manager:
         self._metrics.leader.set(1)
         self.queue.start()
         try:
-            await asyncio.gather(self._events.run(), self.duck_types.run())
+            await asyncio.gather(self._events.run(), self.duck_types.run(), self._collect_snapshots())
         finally:
             await self.queue.stop()
             for state in self._store:
@@ -172,6 +179,19 @@ class Manager:
             with suppress(ApiError):
                 await self._discovery.refresh()
             self.duck_types.crds_changed()
+
+    async def _collect_snapshots(self) -> None:
+        """An owner reference cannot cross namespaces, so the garbage collector would not remove them."""
+        while True:
+            self._estate_went.clear()
+            await self._snapshots.collect([estate.uid for estate in self.estates.estates.values()])
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._estate_went.wait(), self._settings.watch_seconds / 2)
+
+    def _estate_changed(self, old: Estate | None, new: Estate | None) -> None:
+        self._store.changed(old, new)
+        if new is None:
+            self._estate_went.set()
 
     def _member_changed(self, old: Observed | None, new: Observed | None) -> None:
         for ref in filter(self._store.get, {ref for state in (old, new) if state for ref in state.estates}):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import orjson
 
@@ -23,11 +23,17 @@ class Tree(Protocol):
         """Raises KeyError for a path that is not listed."""
 
 
+class Commit(NamedTuple):
+    author: str
+    subject: str
+
+
 @dataclass(frozen=True, slots=True)
 class FetchedSource:
     revision: str  # as status shows it, e.g. main@sha1:4f2a…
     digest: str  # equal digests mean equal trees
     tree: Tree
+    commit: Commit | None = None
 
 
 class Inputs(Protocol):

@@ -17,6 +17,8 @@ PRUNE = "estate.dev/prune"
 RECREATE = "estate.dev/recreate"
 RECONCILE = "estate.dev/reconcile"
 APPROVE = "estate.dev/approve"
+ROLLBACK = "estate.dev/rollback"
+UNFREEZE = "estate.dev/unfreeze"
 PUSHED = "estate.dev/pushed"
 
 FINALIZER = "estate.dev/members"

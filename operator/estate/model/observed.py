@@ -55,6 +55,7 @@ class Observed:
     prune_disabled: bool
     made_for: bool
     provenances: tuple[tuple[EstateRef, str], ...]
+    created_at: str
     helm_release: tuple[str, str] | None  # namespace and name
     tags: frozenset[tuple[str, str, str]] | None  # a Namespace's labels and annotations, which are all its content
 
@@ -87,6 +88,7 @@ class Observed:
             provenances=tuple(
                 (estate, value) for key, value in annotations.items() if (estate := marker.estate_of_key(key))
             ),
+            created_at=intern(metadata.get("creationTimestamp") or ""),
             helm_release=(annotations.get(HELM_RELEASE_NAMESPACE, identity.namespace), release) if release else None,
             tags=tags_of(metadata) if identity.group_kind == ("", "Namespace") else None,
         )

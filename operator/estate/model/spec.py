@@ -65,6 +65,22 @@ class Dependency(Model):
     """Its namespace. Default: this Estate's own. Another one needs the account's right to get that Estate."""
 
 
+class HistorySettings(Model):
+    limit: Annotated[int, Field(ge=0, le=10)] = 5
+    """How many revisions keep a snapshot and so can be returned to, the one in force among them. 0 stores none."""
+
+
+class Window(Model):
+    kind: Literal["Deny", "Allow"]
+    """Deny wins. If any window is Allow, one of those must be open."""
+    schedule: Annotated[str, Field(max_length=128)]
+    """When it opens, as in cron: minute, hour, day of month, month and day of week."""
+    duration: Duration
+    """How long it stays open."""
+    time_zone: Annotated[str, Field(max_length=64)] = "UTC"
+    """The zone of the schedule, such as Europe/Berlin. Default: UTC."""
+
+
 class LabelRequirement(Model):
     key: str
     """The label."""
@@ -104,6 +120,11 @@ _STRAYS_NEED_A_NARROW_SCOPE = (
     "(!has(self.scope.namespaces) || self.scope.namespaces.all(n, !n.contains('*') && !n.contains('?'))))",
     "policy.strays needs scope.kinds, and scope.namespaces without globs",
 )
+_ROLLBACK_NEEDS_SNAPSHOTS = (
+    "!has(self.rollback) || self.rollback == 'Never' || !has(self.history) || !has(self.history.limit) || "
+    "self.history.limit > 0",
+    "rollback: OnFailure needs a history.limit of at least 1",
+)
 _AT_LEAST_A_SECOND = rules(
     (
         "self.matches('^([0-9.]+(ms|s|m|h))+$') && duration(self) >= duration('1s')",
@@ -113,7 +134,7 @@ _AT_LEAST_A_SECOND = rules(
 
 
 class Spec(Model):
-    model_config = ConfigDict(json_schema_extra=rules(_STRAYS_NEED_A_NARROW_SCOPE))
+    model_config = ConfigDict(json_schema_extra=rules(_STRAYS_NEED_A_NARROW_SCOPE, _ROLLBACK_NEEDS_SNAPSHOTS))
 
     source: Source
     """Where the manifests come from."""
@@ -149,6 +170,12 @@ class Spec(Model):
     """Ready also needs Healthy."""
     timeout: Duration = Field(default="5m", json_schema_extra=_AT_LEAST_A_SECOND)
     """How long a member may be Progressing before it is Failed, and how long the Estate's deletion waits for others."""
+    rollback: Literal["Never", "OnFailure"] = "Never"
+    """OnFailure returns to the last healthy revision when a new one fails. It implies wait."""
+    history: HistorySettings = HistorySettings()
+    """What is kept of earlier revisions."""
+    windows: Annotated[list[Window], Field(max_length=16)] = []
+    """When a new revision may start. Repairs and rollbacks go on at any time."""
     depends_on: Annotated[list[Dependency], Field(max_length=64)] = []
     """Estates that must be Ready before a new revision is applied."""
     for_each: Annotated[list[ForEach], Field(max_length=64)] = []
@@ -157,3 +184,8 @@ class Spec(Model):
     """What becomes of the members when the Estate is deleted."""
     suspend: bool = False
     """Write nothing, and fetch only when another Estate asks. Deleting a suspended Estate releases its members."""
+
+    @property
+    def waits(self) -> bool:
+        """A revision that may still be rolled back is not done."""
+        return self.wait or self.rollback == "OnFailure"

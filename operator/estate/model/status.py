@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from estate.model.identity import Identity, group_of
 from estate.model.schema import Model
 
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
@@ -33,6 +34,10 @@ class ObjectRef(Model):
     """Absent for a cluster-scoped object."""
     name: str
     """The object's name."""
+
+    @property
+    def identity(self) -> Identity:
+        return Identity(group_of(self.api_version), self.kind, self.namespace or "", self.name)
 
 
 class Summary(Model):
@@ -104,7 +109,7 @@ class PlannedChange(Model):
     object: ObjectRef
     """The object."""
     action: str
-    """Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release."""
+    """Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in history also Drop."""
     fields: list[str] | None = None
     """The fields that would change. Never their values."""
     takes: list[str] | None = None
@@ -140,6 +145,53 @@ class Question(Model):
     """Each Estate that is asked echoes it in status.rendered.answered."""
     estates: list[str]
     """The Estates that are asked, as namespace/name."""
+
+
+class HistoryEntry(Model):
+    number: int
+    """Counts up from 1. The annotation estate.dev/rollback names it."""
+    revision: str
+    """The source's revision."""
+    started_at: Timestamp
+    """When its first write was about to be sent."""
+    outcome: str
+    """Progressing, Healthy, Failed, Superseded or RolledBack."""
+    message: str | None = None
+    """Why it failed."""
+    author: str | None = None
+    """Who wrote the commit. Absent if the commit is not what changed."""
+    subject: str | None = None
+    """The first line of the commit's message."""
+    rollback_to: int | None = None
+    """For a rollback, the entry that it returned to."""
+    changes: list[PlannedChange] | None = None
+    """The first 20 objects that it changed."""
+    totals: dict[str, int] | None = None
+    """How many objects it changed, by action."""
+    input_digest: str
+    """A digest of what it was rendered from."""
+    content_digest: str
+    """A digest of what it declares, made-up values aside."""
+    snapshot: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = None
+    """The checksum of its snapshot. Without one it cannot be returned to."""
+
+
+class Rollback(Model):
+    from_: int = Field(alias="from")
+    """The entry that was given up."""
+    to: int
+    """The entry that was returned to."""
+    cause: str
+    """Why."""
+    rejected: list[str]
+    """The input and content digests of what is not applied again."""
+
+
+class RollbackRequest(Model):
+    value: str
+    """The value of the annotation estate.dev/rollback that was acted on."""
+    refusal: str | None = None
+    """Why nothing was done."""
 
 
 class Status(Model):
@@ -196,3 +248,9 @@ class Status(Model):
     """What the Estate declares. Another Estate reads this before it deletes an object that this one could take."""
     question: Question | None = None
     """Asks Estates that another process serves to fetch their sources, because an orphan is about to leave."""
+    history: list[HistoryEntry] = []
+    """The last ten revisions that changed something, newest first."""
+    rollback: Rollback | None = None
+    """Present while the revision in force is one that was returned to."""
+    rollback_request: RollbackRequest | None = None
+    """Present while the annotation estate.dev/rollback is."""

@@ -8,13 +8,14 @@ from typing import Literal, NamedTuple
 from estate.model import marker
 from estate.model.identity import EstateRef
 from estate.model.problem import Problem, Reason
+from estate.model.status import Rollback
 from estate.plan.health import State
 from estate.plan.leaving import NEEDS_APPROVAL
 from estate.plan.outcome import Standing
 from estate.plan.report import Findings, Report, worst
 
 WELL = {"Ready": "True", "Conflicted": "False", "Pruned": "True", "Healthy": "True"}
-_AT_A_STANDSTILL = (Reason.CONFLICT, Reason.DRIFTED, Reason.AWAITING_APPROVAL, Reason.SUSPENDED)
+_AT_A_STANDSTILL = (Reason.CONFLICT, Reason.DRIFTED, Reason.AWAITING_APPROVAL, Reason.FROZEN, Reason.SUSPENDED)
 
 
 class ConditionValue(NamedTuple):
@@ -27,6 +28,8 @@ class ConditionValue(NamedTuple):
 def verdicts(estate: EstateRef, report: Report, wait: bool) -> Iterator[ConditionValue]:
     found = report.findings
     problem = report.problem or (_obstacle(found, wait) if found else None)
+    if report.rollback:
+        problem = _rolled_back(estate, report.rollback, problem)
     if problem:
         undecided = problem.reason in (Reason.RECONCILING, Reason.SUSPENDED)
         yield ConditionValue("Ready", "Unknown" if undecided else "False", problem.reason.value, problem.message)
@@ -48,7 +51,11 @@ def verdicts(estate: EstateRef, report: Report, wait: bool) -> Iterator[Conditio
 
 
 def approval_command(estate: EstateRef, digest: str) -> str:
-    return f"kubectl -n {estate.namespace} annotate estate {estate.name} --overwrite {marker.APPROVE}={digest}"
+    return annotate_command(estate, marker.APPROVE, digest)
+
+
+def annotate_command(estate: EstateRef, key: str, value: str) -> str:
+    return f"kubectl -n {estate.namespace} annotate estate {estate.name} --overwrite {key}={value}"
 
 
 def short(revision: str) -> str:
@@ -61,6 +68,15 @@ def count(number: int, noun: str) -> str:
 
 def _more(total: int, field: str) -> str:
     return f" {total - 1} more in status.{field}." if total > 1 else ""
+
+
+def _rolled_back(estate: EstateRef, rollback: Rollback, besides: Problem | None) -> Problem:
+    also = f" Also: {besides}" if besides and besides.reason is not Reason.RECONCILING else ""
+    message = (
+        f"Revision {rollback.from_} was rolled back to {rollback.to}: {rollback.cause}.{also} "
+        f"Push a fix, or try the source again: estate resume {estate.name} -n {estate.namespace}"
+    )
+    return Problem(Reason.ROLLED_BACK, message, permanent=True)
 
 
 def _obstacle(found: Findings, wait: bool) -> Problem | None:

@@ -52,6 +52,7 @@ class Orphan:
     lifeline: bool = False  # the Estate's account, or RBAC that grants it
     kept: str | None = None  # why forEach cannot tell whether it is still wanted
     mentioned_by: Identity | None = None  # an object whose contested field names it
+    predates: bool = False  # it is older than what a rollback undoes
     claimed_by: Sequence[EstateRef] = ()
     grant: Grant | None = None
 
@@ -72,6 +73,7 @@ class Situation:
     empty_source: bool = False
     incomplete: bool = False  # an apply of the current revision failed
     superseded: bool = False  # a newer revision is refused, or is waiting
+    unproven: bool = False  # the current revision is rolled back unless it becomes healthy
 
 
 @dataclass(frozen=True, slots=True)
@@ -159,6 +161,10 @@ def claimed(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
     return None
 
 
+def awaiting_health(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
+    return Hold("AwaitingHealth", "it stays for a rollback until this revision is healthy") if at.unproven else None
+
+
 def empty_source(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
     if at.empty_source and not at.subject.spec.prune.allow_empty and not orphan.is_approved(verb):
         return Hold("EmptySource", f"the source has no objects; {APPROVE}, or set spec.prune.allowEmpty")
@@ -185,6 +191,12 @@ def awaiting_approval(orphan: Orphan, verb: Action, at: Situation) -> Hold | Non
     return None
 
 
+def older_than_the_rollback(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
+    if verb is Action.DELETE and orphan.predates and not orphan.is_approved(verb):
+        return Hold("AwaitingApproval", f"it existed before the revision that was rolled back; {APPROVE}")
+    return None
+
+
 def grace(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
     period = at.subject.spec.prune.grace
     if at.now < (end := orphan.since + seconds(period)):
@@ -202,10 +214,12 @@ GUARDS: tuple[Guard, ...] = (
     owned,
     apply_incomplete,
     claimed,
+    awaiting_health,
     empty_source,
     over_limit,
     protected,
     awaiting_approval,
+    older_than_the_rollback,
     grace,
 )
 GUARDS_ON_DELETION: tuple[Guard, ...] = (out_of_scope, owned, protected)

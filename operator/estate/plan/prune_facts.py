@@ -8,6 +8,7 @@ from estate.model.observed import Observed
 from estate.plan.needs import Contents
 from estate.plan.peers import NEVER, Answer, Survey
 from estate.plan.prune_state import Refusal
+from estate.plan.rollback import Undone
 from estate.plan.subject import Subject
 
 _UNLISTED = Contents(NEVER)
@@ -21,6 +22,8 @@ class Enforced:
     empty: bool = False
     incomplete: bool = False  # one of its applies failed
     superseded: bool = False  # a newer revision is refused, or is waiting
+    unproven: bool = False  # it is rolled back unless it becomes healthy
+    undone: Undone | None = None  # for a rollback
     kept: Mapping[Identity, str] = field(default_factory=dict)  # forEach output that may still be wanted
     mentions: Mapping[str, Identity] = field(default_factory=dict)  # names that stand in contested fields
 

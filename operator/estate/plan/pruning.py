@@ -161,9 +161,8 @@ class _Step:
         if isinstance(cause, Deleting):
             return Situation(self._subject, self._now, "Release" if cause.releasing else "Delete")
         limit = self._state.limit_for(self._facts.members) if spec.prune.limit is None else spec.prune.limit
-        return Situation(
-            self._subject, self._now, spec.policy.orphans, limit, 0, cause.empty, cause.incomplete, cause.superseded
-        )
+        flags = cause.empty, cause.incomplete, cause.superseded, cause.unproven
+        return Situation(self._subject, self._now, spec.policy.orphans, limit, 0, *flags)
 
     def _orphans(self) -> Iterable[Orphan]:
         facts, ref = self._facts, self._subject.ref
@@ -177,6 +176,7 @@ class _Step:
                 lifeline=live.identity in facts.lifelines,
                 kept=revision.kept.get(live.identity),
                 mentioned_by=revision.mentions.get(live.identity.name),
+                predates=revision.undone is not None and not revision.undone.created(live),
                 claimed_by=self._claims.get(live.identity, ()),
                 grant=self._state.grants.get(live.uid),
             )

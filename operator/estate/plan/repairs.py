@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from estate.model.identity import Identity, group_of
+from estate.model.identity import Identity
 from estate.model.problem import Reason
 from estate.model.spec import Spec
 from estate.model.status import Status
@@ -19,8 +19,7 @@ Terms = tuple[bytes, Action, str | None]
 
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
     """Status says that these objects were applied, bar what it lists, so whatever differs from them is drift."""
-    listed = (each.object for each in (*status.failed, *status.held) if each.object)
-    unapplied = {Identity(group_of(o.api_version), o.kind, o.namespace or "", o.name) for o in listed}
+    unapplied = {each.object.identity for each in (*status.failed, *status.held) if each.object}
     return {
         i: Record(declared.payload, None, owed=owed) for i, declared in desired.objects.items() if i not in unapplied
     }

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from estate.model.identity import Identity
 from estate.model.problem import Problem, Reason
-from estate.model.status import Finding, Unswept
+from estate.model.status import Finding, Rollback, Unswept
 from estate.plan.approval import Proposal
 from estate.plan.masking import one_line
 from estate.plan.outcome import Outcome, Standing
@@ -70,10 +70,12 @@ class Report:
     findings: Findings | None = None  # None when nothing was looked at, so that the last findings stand
     proposal: Proposal | None = None
     prune_limit: int | None = None
+    rollback: Rollback | None = None  # while one holds
 
     @property
     def is_loading(self) -> bool:
-        return self.problem is not None and self.problem.reason is Reason.RECONCILING
+        """A rollback does not wait for the source."""
+        return self.problem is not None and self.problem.reason is Reason.RECONCILING and not self.rollback
 
     @property
     def will_retry(self) -> bool:
@@ -84,7 +86,13 @@ class Report:
 
 
 def is_passing(problem: Problem) -> bool:
-    waits_for_an_event = (Reason.AWAITING_APPROVAL, Reason.SUSPENDED, Reason.RECONCILING, Reason.DELETING)
+    waits_for_an_event = (
+        Reason.AWAITING_APPROVAL,
+        Reason.FROZEN,
+        Reason.SUSPENDED,
+        Reason.RECONCILING,
+        Reason.DELETING,
+    )
     return not problem.permanent and problem.reason not in waits_for_an_event
 
 

@@ -21,7 +21,7 @@ _ORDER = ("Ready", "Conflicted", "Pruned", "Healthy", "Reconciling", "Stalled")
 
 
 def build(old: Status, report: Report, *, estate: EstateRef, generation: int, wait: bool, now: float) -> Status:
-    stamp = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stamp = timestamp(now)
     changes: Json = {
         "observed_generation": generation,
         "field_manager": manager_name(estate),
@@ -39,6 +39,10 @@ def build(old: Status, report: Report, *, estate: EstateRef, generation: int, wa
         changes["applied_digest"] = None if old.failed else old.applied_digest
         changes["prune_limit"] = report.prune_limit or old.prune_limit
     return old.model_copy(update=changes)
+
+
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def as_json(status: Status) -> Json:

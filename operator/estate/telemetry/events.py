@@ -1,8 +1,8 @@
 """Events on an Estate. They are sent in the background, and logged, so a lost one costs nothing."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Iterator
-from datetime import UTC, datetime
 
 import structlog
 
@@ -11,11 +11,15 @@ from estate.model.json import Json
 from estate.model.status import Status
 from estate.plan.conditions import WELL
 from estate.plan.masking import one_line
+from estate.plan.status import timestamp
 
 _log = structlog.get_logger()
 _BACKLOG = 5000
 _TOLD_BY_ANOTHER = {"Reconciling", "Conflict", "NotApplied"}
-_ORDINARY = {"Progressing", "Grace", "Ordered", "Terminating", "Suspended", "Deleting", "AwaitingApproval"}
+_ORDINARY = {
+    *("Progressing", "Grace", "Ordered", "Terminating", "AwaitingHealth"),
+    *("Suspended", "Deleting", "AwaitingApproval", "Frozen"),
+}
 
 
 class Events:
@@ -26,7 +30,7 @@ class Events:
     def emit(self, estate: EstateRef, uid: str, reason: str, message: str, *, warning: bool = False) -> None:
         message = one_line(message, 1000)
         (_log.warning if warning else _log.info)(message, reason=reason, estate=str(estate))
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = timestamp(time.time())
         event = {
             "metadata": {"generateName": f"{estate.name}-", "namespace": estate.namespace},
             "involvedObject": {**estate.identity.reference(API_VERSION), "uid": uid},

@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from estate.model.identity import EstateRef
+from estate.model.problem import Reason
 from estate.model.status import Status
 from estate.plan.outcome import Action
 
@@ -74,6 +76,10 @@ class Metrics(Collector):
         success = gauge("estate_last_success_timestamp_seconds", "When a pass last ended without a failure.")
         unswept = gauge("estate_unswept_kinds", "Kinds in scope that could not be listed.")
         suspended = gauge("estate_suspended", "1 while spec.suspend is set.")
+        frozen = gauge("estate_frozen", "1 while a new revision waits for a window.")
+        rolled_back = gauge("estate_rolled_back", "1 while a rollback holds.")
+        revision = gauge("estate_revision_info", "1 for the revision in force, with its entry.", "revision", "number")
+        started = gauge("estate_revision_start_timestamp_seconds", "When the newest history entry started.")
         actions = CounterMetricFamily(
             "estate_actions", "Writes that changed an object.", labels=[*_OF_ESTATE, "action"]
         )
@@ -94,7 +100,14 @@ class Metrics(Collector):
             unswept.add_metric(estate, len(reading.status.unswept))
             success.add_metric(estate, reading.last_success)
             suspended.add_metric(estate, reading.suspended)
+            reason = next((each.reason for each in reading.status.conditions if each.type == "Ready"), None)
+            frozen.add_metric(estate, reason == Reason.FROZEN)
+            rolled_back.add_metric(estate, reason == Reason.ROLLED_BACK)
+            for entry in reading.status.history[:1]:
+                revision.add_metric([*estate, entry.revision, str(entry.number)], 1)
+                started.add_metric(estate, datetime.fromisoformat(entry.started_at).timestamp())
         yield from (condition, conflicts, objects, held, unswept, success, suspended, actions)
+        yield from (frozen, rolled_back, revision, started)
 
 
 def _bounded(counts: Mapping[str, int]) -> Mapping[str, int]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from estate.cluster.api import Api
 from estate.cluster.errors import ApiError
 from estate.model.estate import Estate
-from estate.model.identity import EstateRef, Identity, group_of
+from estate.model.identity import EstateRef
 from estate.model.problem import Reason
 from estate.model.resource import ESTATES
 from estate.model.spec import Spec
-from estate.model.status import Condition, ObjectRef
+from estate.model.status import Condition
 from estate.sources.urls import shown_unparsed
 
 
@@ -53,7 +53,3 @@ def source_of(estate: Estate) -> str:
     else:
         place = f"ConfigMap {source.config_map.name}" if source.config_map else "inline"
     return place if source.path == "." else f"{place}, path {source.path}"
-
-
-def identity_of(ref: ObjectRef) -> Identity:
-    return Identity(group_of(ref.api_version), ref.kind, ref.namespace or "", ref.name)

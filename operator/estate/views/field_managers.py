@@ -13,7 +13,7 @@ from estate.model.schema import Model
 from estate.model.status import Contest
 from estate.plan import entries
 from estate.plan.outcome import Holder
-from estate.views.estates import identity_of, look_up
+from estate.views.estates import look_up
 
 Estates = Mapping[EstateRef, Estate | None]
 
@@ -64,7 +64,7 @@ def _managers(body: Json, observed: Observed, estates: Estates, markers: bool) -
         return [
             str(ref)
             for ref, each in contests
-            if each.manager == holder.manager and path in each.fields and identity_of(each.object) == observed.identity
+            if each.manager == holder.manager and path in each.fields and each.object.identity == observed.identity
         ]
 
     for holder, paths in held.items():

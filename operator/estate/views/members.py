@@ -16,7 +16,7 @@ from estate.model.spec import Scope, Spec
 from estate.model.status import ObjectRef
 from estate.plan.health import State, assess
 from estate.plan.scope import Bounds
-from estate.views.estates import identity_of, look_up
+from estate.views.estates import look_up
 
 
 class Member(Model):
@@ -39,9 +39,9 @@ async def members_of(api: Api, discovery: Discovery, estate: Estate) -> MemberLi
     seen = [(observed, body) for body in bodies if (observed := Observed.of(body)).role(estate.ref)]
     existing = await look_up(api, (ref for observed, _ in seen for ref in observed.estates))
     status = estate.status
-    held = {identity_of(each.object): each.reason for each in status.held if each.object}
-    contested = {identity_of(each.object) for each in status.conflicts}
-    overdue = {identity_of(each.object) for each in status.unhealthy if each.object and each.reason == State.FAILED}
+    held = {each.object.identity: each.reason for each in status.held if each.object}
+    contested = {each.object.identity for each in status.conflicts}
+    overdue = {each.object.identity for each in status.unhealthy if each.object and each.reason == State.FAILED}
     members = [
         Member(
             object=ObjectRef.model_validate(observed.reference()),

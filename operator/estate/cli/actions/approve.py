@@ -2,13 +2,11 @@
 
 from collections import Counter
 
-import click
-
 from estate.cli import session
 from estate.cli.options import NO, Failure, Where
 from estate.cli.output.plan_text import action_line, tally
 from estate.cli.output.status import show_brief, title
-from estate.cli.output.terminal import Styled, line, say
+from estate.cli.output.terminal import Styled, agrees, line, say
 from estate.cli.session import Session
 from estate.model import marker
 from estate.model.estate import Estate
@@ -31,7 +29,8 @@ def approve(where: Where, name: str, yes: bool, digest: str | None, patience: fl
     unseen = plan.total - len(plan.changes)
     if yes and unseen and not digest:
         raise Failure("--yes does not approve changes that it cannot show. Review them, and add --digest.")
-    if not yes and not _agrees(f"Approve all {plan.total}, {unseen} of them not shown?" if unseen else "Approve?"):
+    question = f"Approve all {plan.total}, {unseen} of them not shown?" if unseen else "Approve?"
+    if not yes and not agrees(question, "approve"):
         say("Not approved.")
         return NO
     session.run(where, lambda opened: _grant(opened, name, plan.digest, patience))
@@ -71,16 +70,6 @@ def _show(estate: Estate, plan: PendingPlan, diff: str) -> None:
     elif any(change.fields for change in plan.changes):
         say(f"To see the values: {diff}")
     line(Styled(f"Digest {plan.digest}", "dim"))
-
-
-def _agrees(question: str) -> bool:
-    try:
-        return click.confirm(question)
-    except click.Abort as abort:
-        if isinstance(abort.__context__, KeyboardInterrupt):
-            raise
-        line()
-        raise Failure("no answer came. To approve from a script, pass --yes.") from None
 
 
 async def _grant(opened: Session, name: str, digest: str, patience: float) -> None:

@@ -15,7 +15,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.plan.outcome import Action
 from estate.plan.subject import Subject
-from estate.views.estates import identity_of, ready_of
+from estate.views.estates import ready_of
 
 
 async def release(session: Session, name: str, kind: str, object_name: str, namespace: str | None, now: bool) -> None:
@@ -53,7 +53,7 @@ def _is_held_orphan(estate: Estate, live: Observed) -> bool:
     ready = ready_of(estate)
     if ready is None or (controlled and ready.status != "True"):
         return False
-    return any(each.object and identity_of(each.object) == live.identity for each in estate.status.held)
+    return any(each.object and each.object.identity == live.identity for each in estate.status.held)
 
 
 async def _release_now(session: Session, estate: Estate, spec: Spec, live: Observed) -> None:

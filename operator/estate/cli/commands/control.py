@@ -3,7 +3,7 @@
 import click
 
 from estate.cli.commands.query import split_object
-from estate.cli.options import Where, cluster_options, estate_name, finish, timeout_option
+from estate.cli.options import Choice, Where, choice_options, cluster_options, estate_name, finish, timeout_option
 
 
 @click.command()
@@ -23,42 +23,45 @@ def approve(name: str, yes: bool, digest: str | None, patience: float, where: Wh
 
 
 @click.command()
-@estate_name()
+@choice_options
 @timeout_option
 @cluster_options
-def reconcile(name: str, patience: float, where: Where) -> None:
+def reconcile(choice: Choice, patience: float, where: Where) -> None:
     """Fetch the source and apply everything now.
 
-    Exits with 1 if the Estate is not Ready afterwards.
+    Exits with 1 if an Estate is not Ready afterwards.
     """
     from estate.cli import session
-    from estate.cli.actions import reconcile as action
+    from estate.cli.actions import control
 
-    finish(session.run(where, lambda opened: action.reconcile(opened, name, patience)))
-
-
-@click.command()
-@estate_name()
-@timeout_option
-@cluster_options
-def suspend(name: str, patience: float, where: Where) -> None:
-    """Stop an Estate from fetching and writing."""
-    from estate.cli import session
-    from estate.cli.actions import suspend as action
-
-    session.run(where, lambda opened: action.set_suspended(opened, name, True, patience))
+    finish(session.run(where, lambda opened: control.run(opened, choice, control.reconcile, patience)))
 
 
 @click.command()
-@estate_name()
+@choice_options
 @timeout_option
 @cluster_options
-def resume(name: str, patience: float, where: Where) -> None:
-    """Let a suspended Estate go on."""
+def suspend(choice: Choice, patience: float, where: Where) -> None:
+    """Stop Estates from fetching and writing."""
     from estate.cli import session
-    from estate.cli.actions import suspend as action
+    from estate.cli.actions import control
 
-    session.run(where, lambda opened: action.set_suspended(opened, name, False, patience))
+    finish(session.run(where, lambda opened: control.run(opened, choice, control.suspend, patience)))
+
+
+@click.command()
+@choice_options
+@timeout_option
+@cluster_options
+def resume(choice: Choice, patience: float, where: Where) -> None:
+    """End a suspension or a rollback.
+
+    A rollback ends only for an Estate that is named and not suspended. Its source is then tried again.
+    """
+    from estate.cli import session
+    from estate.cli.actions import control
+
+    finish(session.run(where, lambda opened: control.run(opened, choice, control.resume, patience)))
 
 
 @click.command()

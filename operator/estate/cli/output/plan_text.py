@@ -19,14 +19,14 @@ from estate.render.errors import printable
 if TYPE_CHECKING:  # it imports the whole planner, which `estate approve` does not need
     from estate.cli.output.plan_report import FieldChange, HeldFields, PlanReport
 
-_SIGNS = {"Create": "+", "Delete": "-", "Withdraw": "-", "Recreate": "-"}
+_SIGNS = {"Create": "+", "Delete": "-", "Withdraw": "-", "Recreate": "-", "Drop": "-", "Restore": "+", "Keep": "="}
 _COLOURS = {"+": "green", "-": "red", "~": "yellow"}
 _PROSE = "prose"  # in place of a colour: a line that may be wrapped
 
 
 def action_line(action: str, what: str) -> Styled:
     sign = _SIGNS.get(action, "~")
-    return Styled(f"{sign} {action.lower()} {what}", _COLOURS[sign])
+    return Styled(f"{sign} {action.lower()} {what}", _COLOURS.get(sign))
 
 
 def tally(actions: Mapping[str, int]) -> str:

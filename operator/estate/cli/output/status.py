@@ -154,6 +154,11 @@ def _head(session: Session, estate: Estate, summary: Summary) -> None:
     shared = f", {summary.shared} shared" if summary.shared else ""
     skipped = f"; {count(summary.skipped_files, 'file')} skipped as no manifest" if summary.skipped_files else ""
     rows: list[Sequence[Cell]] = [("Source", source_of(estate)), ("Revision", short(found.revision or "none yet"))]
+    if found.history:
+        newest = found.history[0]
+        what = f"a rollback to {newest.rollback_to}" if newest.rollback_to else newest.subject
+        entry = f"number {newest.number}, {newest.outcome}, started {age(newest.started_at)} ago"
+        rows.append(("History", f"{entry}: {what}" if what else entry))
     if found.attempted_revision not in (None, found.revision):
         rows.append(("Attempted", short(str(found.attempted_revision))))
     rows.append(("Objects", f"{summary.applied} of {summary.declared} applied{shared}{skipped}"))

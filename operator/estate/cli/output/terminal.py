@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import click
 
+from estate.cli.options import Failure
 from estate.render.errors import printable
 
 _WIDEST = 120
@@ -57,6 +58,16 @@ def say(text: str, indent: int = 0, colour: str | None = None, *, hang: int = 0,
 
 def note(text: str) -> None:
     say(f"Note: {text}", colour="yellow", hang=2, err=True)
+
+
+def agrees(question: str, verb: str) -> bool:
+    try:
+        return click.confirm(question)
+    except click.Abort as abort:
+        if isinstance(abort.__context__, KeyboardInterrupt):
+            raise
+        line()
+        raise Failure(f"no answer came. To {verb} from a script, pass --yes.") from None
 
 
 def heading(text: str) -> None:

@@ -22,11 +22,12 @@ class Applied:
         self._rejected: tuple[str, frozenset[Identity]] = ("", frozenset())
         self._put_back: dict[Identity, list[float]] = {}
         self._owes_all = False
+        self.has_sent = False
 
     def restore(self, revision: Revision, status: Status) -> None:
-        """If status says that an earlier process applied this very revision."""
-        if self.revision is None and revision.key == status.applied_digest:
-            self.revision = revision
+        """An earlier process put this revision in force. Status says whether it applied all of it."""
+        self.revision = revision
+        if revision.key == status.applied_digest:
             self._records = repairs.restored_records(revision.desired, status, owed=self._owes_all)
 
     def is_new(self, revision: Revision) -> bool:
@@ -62,6 +63,7 @@ class Applied:
 
     def sending(self, steps: Iterable[Step]) -> None:
         """A change may land though its answer is lost, so what we knew of the object no longer holds."""
+        self.has_sent = True
         for step in steps:
             if step.fresh:
                 self._records.pop(step.declared.identity, None)

@@ -1,9 +1,11 @@
 """What the steps of one pass share."""
 
+import math
 import time
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from estate.controllers.estate.services import Services
 from estate.controllers.estate.state import EstateState
 from estate.controllers.estate.status import Reporter
 from estate.engine.client import MemberClient
@@ -26,12 +28,13 @@ class Pass:
     client: MemberClient
     peers: Peers
     reporter: Reporter
+    services: Services
     report: Report = field(default_factory=Report)
     actions: list[tuple[Action, Identity]] = field(default_factory=list)
 
     def wake_at(self, moments: Iterable[float | None]) -> None:
         """For what falls due with no event to say so. By the monotonic clock."""
-        if (first := min(filter(None, moments), default=None)) is not None:
+        if (first := min(filter(None, moments), default=math.inf)) < math.inf:
             self.state.schedule.wake(max(first - time.monotonic(), 0) + 0.01)
 
     def approved(self, revision: Revision, changes: list[ProposedChange]) -> Proposal | None:

@@ -6,6 +6,7 @@ from contextlib import suppress
 import structlog
 
 from estate.cluster.errors import ApiError
+from estate.controllers.estate import rollbacks
 from estate.controllers.estate.context import Pass
 from estate.controllers.estate.finalizer import finalize, tell_what_is_left
 from estate.controllers.estate.reconcile import reconcile
@@ -85,12 +86,15 @@ class EstateController:
             state.applied.check_again(write=requested)
             state.source.loader.reload()
             state.pruner.retry_now()
+            state.snapshots.retry_now()
         try:
             report = await reconcile(this)
         finally:
             self._reporter.acted(estate, this.actions)
         if not report.is_loading or estate.status.observed_generation != estate.generation:
             await self._reporter.publish(state, estate, report)
+            await rollbacks.remove_request(this)
+            await state.snapshots.trim()
         self._listen(this)
         current = state.applied.revision
         state.schedule.after_pass(spec, retry=report.will_retry or (current is not None and current.expansion.retry))
@@ -113,7 +117,7 @@ class EstateController:
         else:
             state.follow(this.subject.spec, questions, active=False)
             with suppress(Problem):  # the answer has it
-                await state.source.render(this.subject, this.client, estate.status)
+                await state.source.render(this.subject, this.client, state.applied.revision, estate.status)
         await self._reporter.publish(state, estate, report := Report(problem))
         return report
 
@@ -153,7 +157,7 @@ class EstateController:
         client = MemberClient(services.account(ref, spec), services.discovery, services.members, workers)
         rights = Rights(services.api, services.discovery, services.namespaces)
         peers = Peers(subject, services.directory, rights, self._store.get)
-        return Pass(estate, subject, state, client, peers, self._reporter)
+        return Pass(estate, subject, state, client, peers, self._reporter, services)
 
     def _listen(self, this: Pass) -> None:
         # What changed between our reads and these first listeners would otherwise be missed.

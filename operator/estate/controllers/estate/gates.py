@@ -1,17 +1,19 @@
-"""Whether a revision may start: its dependencies, preflight and approval."""
+"""Whether a revision may start: its dependencies, windows, preflight and approval."""
 
+import time
 from dataclasses import replace
 
-from estate.controllers.estate import dependencies
+from estate.controllers.estate import dependencies, revisions
 from estate.controllers.estate.context import Pass
 from estate.engine import planner
 from estate.engine.apply.rollout import Rollout
 from estate.engine.prune.facts import Gatherer, enforced
 from estate.engine.revision import Revision
+from estate.model import marker
 from estate.model.problem import Problem, Reason
-from estate.plan import leaving, repairs
+from estate.plan import leaving, repairs, windows
 from estate.plan.approval import Proposal
-from estate.plan.conditions import approval_command, count, short
+from estate.plan.conditions import annotate_command, approval_command, count, short
 from estate.plan.report import Note, worst
 
 _WORTH_ANNOUNCING = 20  # fewer changes are over before anyone could read that they had begun
@@ -19,34 +21,48 @@ _WORTH_ANNOUNCING = 20  # fewer changes are over before anyone could read that t
 
 async def start(this: Pass, latest: Revision) -> Rollout:
     """Puts the revision in force, or raises the Problem that stops it."""
-    subject, applied, pruner = this.subject, this.state.applied, this.state.pruner
-    applied.restore(latest, this.estate.status)
+    subject, state, applied, status = this.subject, this.state, this.state.applied, this.estate.status
+    if applied.revision is None and latest.key == status.applied_digest:
+        applied.restore(latest, status)
     new = applied.is_new(latest)
+    if faults := windows.faults(subject.spec.windows):
+        raise Problem(Reason.INVALID_SPEC, faults[0], permanent=True)
     if new and (problem := await dependencies.unmet(subject, this.client.account, this.peers)):
         raise problem
     rollout = await planner.plan(
         subject, this.client, this.peers, latest, applied.records_for(latest), applied.returns()
     )
+    if new and not state.history.has(latest):
+        await _windows(this, latest, rollout)
     cleared = all(repairs.is_cleared(step, applied.cleared) for step in rollout.plan.steps)
     manual = subject.spec.approval == "Manual" and (new or not cleared)
     if new or manual:
         await _preflight(this, latest, rollout, compare=manual)
     granted = await _approval(this, latest, rollout) if manual else None
-    applied.accept(latest)
-    members = this.client.members.of(subject.ref).values()
-    declared = {each.uid for each in members if each.identity in latest.desired.objects} if new else ()
-    orphans = len(subject.in_scope(rollout.plan.orphans))
-    pruner.accept(declared, orphans, len(subject.in_scope(members)) if orphans else 0)
+    same_commit = latest.name == (applied.revision.name if applied.revision else status.revision)
+    await revisions.put_in_force(this, latest, rollout, None if same_commit and status.history else state.source.commit)
+    state.history.set_rollback(None)
     if granted:
-        pruner.grant(granted)
-    changes = sum(step.fresh for step in rollout.plan.steps)
+        state.pruner.grant(granted)
+    changes, limit = sum(step.fresh for step in rollout.plan.steps), state.pruner.limit
     # The spent approval and the limit must outlive a crash half way.
-    if granted or (new and changes and (changes > _WORTH_ANNOUNCING or pruner.limit)):
+    if granted or (new and changes and (changes > _WORTH_ANNOUNCING or limit)):
+        await revisions.keep_snapshots(this)
         begun = Problem(Reason.RECONCILING, f"Applying {count(changes, 'object')} of {short(latest.name)}.")
-        await this.reporter.publish(
-            this.state, this.estate, replace(this.report, problem=begun, prune_limit=pruner.limit)
-        )
+        await this.reporter.publish(state, this.estate, replace(this.report, problem=begun, prune_limit=limit))
     return rollout
+
+
+async def _windows(this: Pass, latest: Revision, rollout: Rollout) -> None:
+    freeze, token = windows.freeze(this.subject.spec.windows, time.time()), latest.digests[1][-12:]
+    if freeze is None or this.estate.annotations.get(marker.UNFREEZE, "").strip() == token:
+        return
+    if changes := sum((await revisions.changes_of(this, latest, rollout))[1].values()):
+        this.wake_at([freeze.until - time.time() + time.monotonic()])
+        until = f"until {freeze.ends}" if freeze.ends else "with no end in sight"
+        command = annotate_command(this.estate.ref, marker.UNFREEZE, token)
+        message = f"{short(latest.name)} waits {until}, because {freeze.cause}. To start its {count(changes, 'change')}"
+        raise Problem(Reason.FROZEN, f"{message} now: {command}")
 
 
 async def _preflight(this: Pass, latest: Revision, rollout: Rollout, *, compare: bool) -> None:

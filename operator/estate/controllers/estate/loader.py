@@ -10,7 +10,7 @@ import structlog
 
 from estate.controllers.estate.services import Services
 from estate.engine.inputs import AccountInputs
-from estate.model.content import Rendering
+from estate.model.content import Commit, Rendering
 from estate.model.identity import EstateRef
 from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
@@ -31,6 +31,7 @@ _LOADED_FROM = ("source", "values", "values_from", "release", "substitute", "sub
 class Loaded:
     revision: str | None  # None when the fetch failed
     rendering: Rendering | Problem
+    commit: Commit | None = None
 
     def summary(self) -> tuple[str | None, str]:
         return self.revision, self.rendering.key if isinstance(self.rendering, Rendering) else self.rendering.message
@@ -188,7 +189,8 @@ class Loader:
             fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
             fetched = await services.fetcher.fetch(spec.source, fetching)
             revision = fetched.revision
-            return Loaded(revision, await services.renderer.render(fetched, spec, target, access, self._rendering))
+            rendering = await services.renderer.render(fetched, spec, target, access, self._rendering)
+            return Loaded(revision, rendering, fetched.commit)
         except Problem as problem:
             return Loaded(revision, Problem(*problem.args))  # without its traceback, which holds the whole source
         except Exception as error:

@@ -4,57 +4,62 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from estate.controllers.estate import findings, gates
+from estate.controllers.estate import findings, gates, revisions, rollbacks
 from estate.controllers.estate.context import Pass
-from estate.engine import planner
 from estate.engine.apply.applier import Result
 from estate.engine.apply.rollout import Rollout
 from estate.engine.prune.facts import Gatherer, enforced
 from estate.engine.prune.strays import find_strays
 from estate.engine.revision import Revision
 from estate.model.problem import Problem
-from estate.plan import repairs
+from estate.plan import rollback
 from estate.plan.policy import Step
 from estate.plan.report import Findings, Report
 
 
 async def reconcile(this: Pass) -> Report:
     """Raises Stale, or ApiError when the server cannot be reached."""
-    report, applied, rollout = this.report, this.state.applied, None
+    await revisions.restore(this)
+    latest, rollout = await _render(this), None
+    await rollbacks.on_request(this)
+    if latest and not rollbacks.holding(this):
+        try:
+            rollout = await gates.start(this, latest)
+        except Problem as problem:
+            this.report.problem = problem  # nothing of that revision is written; the one before stays in force
+    await _enforce(this, rollout)
+    if this.report.findings and await rollbacks.on_failure(this):
+        await _enforce(this, None)
+    return this.report
+
+
+async def _render(this: Pass) -> Revision | None:
+    report, state = this.report, this.state
     try:
-        rollout = await gates.start(this, await render(this))
+        latest = await state.source.render(this.subject, this.client, state.applied.revision, this.estate.status)
+        report.declared, report.problem = len(latest.desired.objects), latest.objection
     except Problem as problem:
-        report.problem = problem  # nothing of that revision is written; the one before stays in force
-    if (current := applied.revision) is None:
-        return report
-    rollout = rollout or await _plan_repairs(this, current)
+        report.problem = problem
+    report.attempted = state.source.name
+    return None if report.problem else latest
+
+
+async def _enforce(this: Pass, rollout: Rollout | None) -> None:
+    report, applied = this.report, this.state.applied
+    report.rollback = rollbacks.holding(this)
+    await revisions.keep_snapshots(this)
+    if applied.revision is None or (report.is_loading and not applied.has_sent):
+        return  # a snapshot may be out of date, so the source has the first word
+    if rollout is None and this.state.history.rollback:
+        rollout = await rollbacks.plan(this, applied.revision)
+    rollout = rollout or await revisions.plan_earlier(this, applied.revision, returning=False)
+    await this.reporter.publish_entry(this.state)
     applied.sending(rollout.plan.steps)
     await rollout.run(partial(_applied, this))
     if not report.is_loading:
-        report.findings = await findings.of_applies(this, current, rollout)
-        await _prune(this, current, rollout, report.findings)
-    return report
-
-
-async def render(this: Pass) -> Revision:
-    """Raises Problem."""
-    try:
-        latest = await this.state.source.render(this.subject, this.client, this.estate.status)
-    finally:
-        this.report.attempted = this.state.source.name
-    this.report.declared = len(latest.desired.objects)
-    if latest.objection:
-        raise latest.objection.with_traceback(None)
-    return latest
-
-
-async def _plan_repairs(this: Pass, current: Revision) -> Rollout:
-    """For the revision that stays in force while a newer one cannot start."""
-    applied, spec = this.state.applied, this.subject.spec
-    subject = replace(this.subject, spec=repairs.as_approved(spec, current.spec))
-    cleared = applied.cleared if spec.approval == "Manual" else None
-    records = applied.records_for(current)
-    return await planner.plan(subject, this.client, this.peers, current, records, applied.returns(), cleared)
+        report.findings = await findings.of_applies(this, applied.revision, rollout)
+        revisions.judge(this, report.findings)
+        await _prune(this, applied.revision, rollout, report.findings)
 
 
 def _applied(this: Pass, step: Step, result: Result) -> None:
@@ -69,16 +74,21 @@ def _applied(this: Pass, step: Step, result: Result) -> None:
 
 
 async def _prune(this: Pass, current: Revision, rollout: Rollout, found: Findings) -> None:
-    subject, state, declared = this.subject, this.state, current.desired.objects
+    subject, state, declared, held = this.subject, this.state, current.desired.objects, this.report.rollback
     strays, unlisted = await find_strays(subject, this.client, this.peers, declared)
     going = [*rollout.plan.orphans, *(strays if subject.spec.policy.strays == "Delete" else ())]
     # A fetch that fails says nothing of a newer revision. The source then cannot confirm, which holds as well.
     fetch_failed = state.source.name is None and state.source.is_head and state.source.revision is current
-    cause = enforced(current, rollout.outcomes, superseded=this.report.problem is not None and not fetch_failed)
+    cause = replace(
+        enforced(current, rollout.outcomes),
+        superseded=this.report.problem is not None and not fetch_failed and not held,
+        unproven=rollback.is_unproven(state.history.entries, subject.spec),
+        undone=rollback.undone(state.history.entries, held) if held else None,
+    )
     decision = await state.pruner.run(
         Gatherer(subject, this.client, this.peers, cause, going, declared),
         done=lambda departure, action: this.actions.append((action, departure.identity)),
-        source=lambda: state.source.answer(state.estate.spec),
+        source=partial(rollbacks.source_answer, this, current),
         approve=partial(this.approved, current),
     )
     findings.add_pruning(this, found, decision, strays, unlisted)

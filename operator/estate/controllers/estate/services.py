@@ -6,6 +6,7 @@ from typing import Protocol
 from estate.cluster.api import Api, account_user
 from estate.cluster.discovery import Discovery
 from estate.cluster.members import Members
+from estate.cluster.snapshots import SnapshotStore
 from estate.cluster.triggers import Triggers
 from estate.controllers.ducktype import DuckTypes
 from estate.engine.directory import Directory
@@ -31,6 +32,7 @@ class Services:
     members: Members
     triggers: Triggers
     directory: Directory
+    snapshots: SnapshotStore
     ducks: DuckTypes
     fetcher: Fetcher
     renderer: Renderer

@@ -6,9 +6,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from estate.controllers.estate.loader import Loaded, Loader
+from estate.engine import random_values
 from estate.engine.client import MemberClient
 from estate.engine.revision import Revision, revise
 from estate.engine.targets import DuckKinds
+from estate.model.content import Commit
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Status
@@ -57,7 +59,13 @@ class LatestRevision:
     def name(self) -> str | None:
         return self._attempt.loaded.revision if self._attempt.loaded else None
 
-    async def render(self, subject: Subject, client: MemberClient, status: Status) -> Revision:
+    @property
+    def commit(self) -> Commit | None:
+        return self._attempt.loaded.commit if self._attempt.loaded else None
+
+    async def render(
+        self, subject: Subject, client: MemberClient, current: Revision | None, status: Status
+    ) -> Revision:
         """Raises Problem."""
         if (loaded := await self.loader.latest()) is None:
             raise Problem(Reason.RECONCILING, "Fetching and rendering the source.")
@@ -65,7 +73,9 @@ class LatestRevision:
         try:
             if isinstance(loaded.rendering, Problem):
                 raise loaded.rendering.with_traceback(None)
-            revision = await revise(subject, client, self._ducks, loaded.revision or "", loaded.rendering, last, status)
+            earlier = [each.rendering for each in (current, last) if each]
+            rendering = await random_values.kept(subject, client, loaded.rendering, earlier, status)
+            revision = await revise(subject, client, self._ducks, loaded.revision or "", rendering, last or current)
         except Problem as problem:
             self.is_head &= loaded.revision is None
             self._record(_Attempt(subject.spec, loaded, problem.reason, started))

@@ -9,9 +9,11 @@ from functools import partial
 from estate.controllers.estate.account import AccountCheck
 from estate.controllers.estate.applied import Applied
 from estate.controllers.estate.approvals import Approvals
+from estate.controllers.estate.history import History
 from estate.controllers.estate.loader import Loaded, Loader
 from estate.controllers.estate.schedule import Schedule
 from estate.controllers.estate.services import Services
+from estate.controllers.estate.snapshots import Snapshots
 from estate.controllers.estate.source import LatestRevision, is_constant
 from estate.engine.health import HealthTracker
 from estate.engine.prune.pruner import Pruner
@@ -48,6 +50,8 @@ class EstateState:
         failed = (c.last_transition_time for c in status.conditions if (c.type, c.reason) == ("Healthy", "Failed"))
         self.source = LatestRevision(loader, services.ducks, on_answer)
         self.applied = Applied()
+        self.history = History(status)
+        self.snapshots = Snapshots(estate, services.snapshots, self.history)
         self.health = HealthTracker(next((datetime.fromisoformat(since).timestamp() for since in failed), None))
         self.pruner = Pruner(status.prune_limit)
         self.approvals = Approvals(status.last_handled_approval)

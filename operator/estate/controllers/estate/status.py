@@ -14,7 +14,7 @@ from estate.model.resource import ESTATES
 from estate.model.spec import Spec
 from estate.model.status import Status
 from estate.model.wording import listing
-from estate.plan import status
+from estate.plan import history, status
 from estate.plan.outcome import Action, Standing
 from estate.plan.report import Report
 from estate.telemetry.events import Events, transitions
@@ -28,6 +28,7 @@ _EVENT_REASONS = {
     Action.JOIN: "Joined",
     Action.RECREATE: "Recreated",
 }
+_OF_HISTORY = ("NoSnapshot", "RollbackRefused", "RollbackImpossible")
 
 
 class Reporter:
@@ -66,17 +67,30 @@ class Reporter:
 
     async def publish(self, state: EstateState, estate: Estate, report: Report) -> None:
         """`estate` is the version that the pass worked from."""
-        old, wait = state.estate.status, isinstance(estate.spec, Spec) and estate.spec.wait
+        old, wait = state.estate.status, isinstance(estate.spec, Spec) and estate.spec.waits
         new = status.build(old, report, estate=estate.ref, generation=estate.generation, wait=wait, now=time.time())
         unfinished = report.problem is not None and report.problem.reason in (Reason.RECONCILING, Reason.SUSPENDED)
+        warnings = [*filter(None, [state.snapshots.warning]), *state.history.warnings(estate.spec)]
         kept = {
             "last_handled_reconcile": old.last_handled_reconcile if unfinished else state.schedule.handled_request,
             "last_handled_approval": state.approvals.spent,
             "rendered": state.rendered() or old.rendered,
             "question": state.pruner.asker.question,
+            "warnings": warnings + [each for each in new.warnings if each.reason not in _OF_HISTORY],
         }
-        new = new.model_copy(update=kept)
         self._measure(estate, report)
+        await self._write(state, new.model_copy(update=kept))
+
+    async def publish_entry(self, state: EstateState) -> None:
+        """A new history entry comes before its first write, so that no crash hides it."""
+        if not state.history.is_published:
+            await self._write(state, state.estate.status.model_copy(update={"prune_limit": state.pruner.limit}))
+
+    async def _write(self, state: EstateState, new: Status) -> None:
+        estate, old, starts = state.estate, state.estate.status, not state.history.is_published
+        new = new.model_copy(update=state.history.for_status())
+        if starts and new.history[0].totals:  # the revision before is no longer whole
+            new = new.model_copy(update={"applied_digest": None})
         if (document := status.as_json(new)) != status.as_json(old):
             patch = [
                 {"op": "test", "path": "/metadata/uid", "value": estate.uid},
@@ -90,7 +104,10 @@ class Reporter:
                 del self._writing[estate.ref]
             for reason, message, warning in transitions(old, new):
                 self.event(estate, reason, message, warning=warning)
-        self._metrics.of(estate.ref).status = new
+        state.history.published(new)
+        if starts:
+            self.event(estate, "Revision", history.announcement(new.history[0]))
+        self._metrics.of(estate.ref).status = state.estate.status  # the same, and not a second copy
 
     def _measure(self, estate: Estate, report: Report) -> None:
         reading = self._metrics.of(estate.ref)
@@ -98,5 +115,6 @@ class Reporter:
         if found := report.findings:
             reading.conflicts = found.conflicts_by_manager()
             reading.held = Counter(note.reason for note in found.all_held())
-            if not (report.problem or found.stuck or found.notes(Standing.FAILED)):
+            failed = report.problem and report.problem.reason is not Reason.FROZEN
+            if not (failed or found.stuck or found.notes(Standing.FAILED)):
                 reading.last_success = time.time()

@@ -76,6 +76,16 @@ class Rollout:
             if not self.rejected or (compare and not first):  # a preview wants every answer
                 await self._client.workers.each(ready.difference(first), check)
 
+    async def compare_updates(self, *, unless: Collection[Identity]) -> None:
+        """Finds out what these would change, and judges nothing."""
+
+        async def compare(identity: Identity) -> None:
+            result = await self._apply(self._pending[identity], dry_run=True, compare=True)
+            self.previews[identity] = replace(result, body=None)
+
+        updates = (i for i, step in self._pending.items() if step.fresh and step.action is Action.UPDATE)
+        await self._client.workers.each([i for i in updates if i not in unless and i not in self.previews], compare)
+
     async def run(self, done: Callable[[Step, Result], None]) -> None:
         """Raises Stale after the stage in which an object was not as planned."""
 

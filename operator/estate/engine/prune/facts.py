@@ -21,12 +21,11 @@ from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.subject import Subject
 
 
-def enforced(revision: Revision, outcomes: Mapping[Identity, Outcome], *, superseded: bool = False) -> Enforced:
+def enforced(revision: Revision, outcomes: Mapping[Identity, Outcome]) -> Enforced:
     return Enforced(
         revision.key,
         empty=not revision.rendering.manifests,
         incomplete=any(each.is_unapplied and i not in revision.expansion.made for i, each in outcomes.items()),
-        superseded=superseded,
         kept=revision.expansion.kept,
         mentions={name: identity for identity, outcome in outcomes.items() for name in outcome.mentions},
     )

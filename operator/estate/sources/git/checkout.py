@@ -11,7 +11,9 @@ from typing import IO
 
 from yarl import URL
 
+from estate.model.content import Commit
 from estate.model.problem import Problem
+from estate.plan.masking import one_line
 from estate.sources import urls
 from estate.sources.context import Context
 from estate.sources.git import over_http, over_ssh
@@ -37,10 +39,24 @@ class _Item:
     path: str
 
 
-async def checkout(context: Context, url: URL, target: ResolvedRef, submodules: bool) -> PackedTree:
+@dataclass(frozen=True, slots=True)
+class CommitTree:
+    tree: PackedTree
+    commit: Commit | None
+
+    @property
+    def weight(self) -> int:
+        return self.tree.weight
+
+    def intact(self) -> bool:
+        return self.tree.intact()
+
+
+async def checkout(context: Context, url: URL, target: ResolvedRef, submodules: bool) -> CommitTree:
     async with context.packing() as packer:
-        await _Checkout(context, url, packer, submodules).add(url, target, "")
-        return await context.workspace.run(packer.finish)
+        work = _Checkout(context, url, packer, submodules)
+        await work.add(url, target, "")
+        return CommitTree(await context.workspace.run(packer.finish), work.commit)
 
 
 @dataclass(slots=True)
@@ -50,6 +66,7 @@ class _Checkout:
     packer: Packer
     submodules: bool
     submodules_seen: int = 0
+    commit: Commit | None = None
 
     async def add(self, url: URL, target: ResolvedRef, prefix: str) -> None:
         run = self.context.workspace.run
@@ -57,6 +74,7 @@ class _Checkout:
             git = Git(self.context, scratch)
             await self._fetch(git, url, target)
             listing = await git.run("ls-tree", "-r", "-l", "-z", f"{target.commit}^{{commit}}")
+            self.commit = self.commit or await _describe(git, target.commit)
             items = await run(lambda: _items(listing))
             await self._add_files(git, [item for item in items if item.mode != _SUBMODULE], prefix)
             modules = [item for item in items if item.mode == _SUBMODULE]
@@ -126,6 +144,13 @@ class _Checkout:
         ):
             await git.run("cat-file", "--batch", "--buffer", stdin=ids, stdout=blobs)
             await run(lambda: pack(blobs))
+
+
+async def _describe(git: Git, commit: str) -> Commit:
+    """Git cuts both short, so that a huge message cannot fail the fetch."""
+    shown = await git.run("log", "-1", "--format=%<(80,trunc)%an%x00%<(120,trunc)%s", f"{commit}^{{commit}}", "--")
+    author, _, subject = (one_line(part.strip(), 160) for part in shown.decode(errors="replace").partition("\0"))
+    return Commit(author, subject)
 
 
 async def _download(git: Git, route: Route, *arguments: str) -> None:

@@ -16,8 +16,10 @@ async def fetch_git(context: Context, url: URL, ref: GitRef | str, submodules: b
     url = url.with_path(url.raw_path.rstrip("/"), encoded=True)
     target = await _find(context, url, ref)
     key = ("commit", str(url), target.commit, submodules)
-    tree = await context.lasting(key, lambda: checkout(context, url, target, submodules))
-    return FetchedSource(target.revision, target.digest + ("+submodules" if submodules else ""), tree)
+    found = await context.lasting(key, lambda: checkout(context, url, target, submodules))
+    return FetchedSource(
+        target.revision, target.digest + ("+submodules" if submodules else ""), found.tree, found.commit
+    )
 
 
 async def _find(context: Context, url: URL, ref: GitRef | str) -> ResolvedRef:

@@ -1,0 +1,104 @@
+"""`estate suspend`, `resume` and `reconcile`, for one Estate or many. All are asked before any is waited for."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from estate.cli.options import ERROR, NO, Choice, Failure
+from estate.cli.output.status import show_brief
+from estate.cli.output.terminal import say
+from estate.cli.session import Session
+from estate.cluster.errors import ApiError
+from estate.model import marker
+from estate.model.estate import Estate
+from estate.plan.rollback import RESUME
+from estate.views.estates import is_judged
+
+
+@dataclass(frozen=True)
+class Request:
+    what: str  # follows "Asked the Estate to"
+    is_done: Callable[[Estate], bool]
+    needs_ready: bool = False
+
+
+Ask = Callable[[Session, Estate, Choice], Awaitable[Request | None]]
+
+
+async def run(session: Session, choice: Choice, ask: Ask, patience: float) -> int:
+    """One that fails does not stop the rest."""
+    asked, code = [], 0
+    for estate in await _chosen(session, choice):
+        there = session.within(estate.ref.namespace)
+        try:
+            if request := await ask(there, estate, choice):
+                asked.append((there, estate.ref, request))
+        except (Failure, ApiError) as error:
+            code = _failed(error)
+    started = time.monotonic()
+    for there, ref, request in asked:
+        if not patience:
+            say(f"Asked the Estate {ref} to {request.what}.")
+            continue
+        try:
+            show_brief(there, estate := await there.wait(ref, request.is_done, patience, since=started))
+            code = max(code, NO if request.needs_ready and not estate.ready else 0)
+        except (Failure, ApiError) as error:
+            code = _failed(error)
+    return code
+
+
+async def suspend(session: Session, estate: Estate, _: Choice) -> Request | None:
+    if estate.suspended:
+        say(f"The Estate {estate.ref} is already suspended.")
+        return None
+    await session.change(estate, spec={"suspend": True})
+    return Request("stop", is_judged)
+
+
+async def resume(session: Session, estate: Estate, choice: Choice) -> Request | None:
+    """Ending a suspension must not ship a revision that was rolled back, nor must a command that names no Estate."""
+    if estate.suspended:
+        # Null, and not false, so that we do not own a field that a manifest may declare later.
+        await session.change(estate, spec={"suspend": None})
+        return Request("go on", is_judged)
+    if estate.status.rollback and choice.names:
+        await session.change(estate, annotations={marker.ROLLBACK: RESUME})
+        return Request("try its source again", lambda now: marker.ROLLBACK not in now.annotations and is_judged(now))
+    again = f" It is rolled back. To try its source again: {session.command('resume', estate.ref.name)}"
+    say(f"The Estate {estate.ref} is not suspended.{again if estate.status.rollback else ''}")
+    return None
+
+
+async def reconcile(session: Session, estate: Estate, choice: Choice) -> Request | None:
+    if estate.suspended:
+        message = f"Estate {estate.ref} is suspended. To go on: {session.command('resume', estate.ref.name)}"
+        if choice.names:
+            raise Failure(f"the {message}")
+        say(f"The {message}")
+        return None
+    token, before = datetime.now(UTC).isoformat(), estate.status.last_handled_reconcile
+    await session.change(estate, annotations={marker.RECONCILE: token})
+
+    def is_handled(now: Estate) -> bool:  # a later request by someone else counts too
+        handled = now.status.last_handled_reconcile
+        return handled == token or (handled != before and handled == now.annotations.get(marker.RECONCILE))
+
+    return Request("reconcile", is_handled, needs_ready=True)
+
+
+async def _chosen(session: Session, choice: Choice) -> list[Estate]:
+    if choice.names:
+        return [await session.estate(name) for name in dict.fromkeys(choice.names)]
+    namespace = "" if choice.all_namespaces else session.namespace
+    if found := await session.estates(namespace, choice.selector):
+        return [Estate.of(body) for body in found]
+    raise Failure(f"no Estate matches{f' in the namespace {namespace}' if namespace else ''}.")
+
+
+def _failed(error: Failure | ApiError) -> int:
+    if isinstance(error, ApiError) and error.code in (0, 401):
+        raise error
+    Failure(error.message).show()
+    return ERROR

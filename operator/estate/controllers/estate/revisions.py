@@ -1,0 +1,112 @@
+"""Puts a revision in force, from the source or from a snapshot, and keeps its history entry current."""
+
+import time
+from dataclasses import replace
+
+from estate.cluster.errors import ApiError
+from estate.controllers.estate.context import Pass
+from estate.engine import planner
+from estate.engine.apply.rollout import Rollout
+from estate.engine.revision import Revision, revise
+from estate.model.content import Commit, Rendering
+from estate.model.problem import Problem
+from estate.model.spec import Spec
+from estate.model.status import HistoryEntry, PlannedChange
+from estate.model.wording import listing
+from estate.plan import changes, history, repairs
+from estate.plan.report import Findings
+from estate.plan.status import timestamp
+from estate.plan.subject import Subject
+
+
+async def restore(this: Pass) -> None:
+    """A new process goes on from the snapshot of the revision in force."""
+    state, status, head = this.state, this.estate.status, this.state.history.head
+    if state.applied.revision or not head:
+        return
+    try:
+        revision = await from_snapshot(this, head)
+    except ApiError as error:
+        state.snapshots.failed(error)
+        return
+    except Problem:  # a newer release may refuse what an older one rendered
+        return
+    if revision:
+        name = status.revision if revision.key == status.applied_digest else None  # a commit that took no entry
+        state.applied.restore(replace(revision, name=name or revision.name), status)
+
+
+async def from_snapshot(this: Pass, entry: HistoryEntry) -> Revision | None:
+    """Raises ApiError or Problem."""
+    found = await this.state.snapshots.read(entry.snapshot, this.subject.spec) if entry.snapshot else None
+    return await as_declared_then(this, entry.revision, found.rendering, found.spec) if found else None
+
+
+async def as_declared_then(this: Pass, name: str, rendering: Rendering, spec: Spec) -> Revision:
+    services, current = this.services, this.state.applied.revision
+    subject = Subject.of(this.estate, spec, services.operator_namespace, services.namespaces)
+    return await revise(subject, this.client, services.ducks, name, rendering, current)
+
+
+async def plan_earlier(this: Pass, revision: Revision, *, returning: bool) -> Rollout:
+    """For a revision that is not the source's latest. A rollback writes what it can, and needs no approval."""
+    applied, spec = this.state.applied, this.subject.spec
+    subject = replace(this.subject, spec=repairs.as_approved(spec, revision.spec))
+    cleared = applied.cleared if spec.approval == "Manual" and not returning else None
+    records = applied.records_for(revision)
+    return await planner.plan(
+        subject, this.client, this.peers, revision, records, applied.returns(), cleared, returning=returning
+    )
+
+
+async def changes_of(this: Pass, revision: Revision, rollout: Rollout) -> tuple[list[PlannedChange], dict[str, int]]:
+    applied = this.state.applied
+    records, before = applied.records_for(revision), applied.revision.desired if applied.revision else None
+    await rollout.compare_updates(unless=records)
+    drops = changes.dropped(rollout.plan.orphans, before, this.estate.status)
+    return changes.listed(rollout.changes(), drops, records, [revision.desired, *filter(None, [before])])
+
+
+async def put_in_force(
+    this: Pass, revision: Revision, rollout: Rollout, commit: Commit | None = None, rollback_to: int | None = None
+) -> None:
+    """Its entry is not published yet."""
+    subject, state = this.subject, this.state
+    if not state.history.has(revision):
+        listed, totals = await changes_of(this, revision, rollout)
+        digests = dict(zip(("input_digest", "content_digest"), revision.digests, strict=True))
+        if (head := state.history.head) and not totals and not rollback_to:
+            state.history.amend(**digests, snapshot=None)
+        else:
+            entry = {
+                "number": head.number + 1 if head else 1,
+                "revision": revision.name,
+                "started_at": timestamp(time.time()),
+                "outcome": "Progressing",
+                "rollback_to": rollback_to,
+                "changes": listed or None,
+                "totals": totals or None,
+            }
+            state.history.add(HistoryEntry.model_validate(entry | digests | (commit._asdict() if commit else {})))
+    members = this.client.members.of(subject.ref).values()
+    new = state.applied.is_new(revision)
+    state.applied.accept(revision)
+    declared = {each.uid for each in members if each.identity in revision.desired.objects} if new else ()
+    orphans = len(subject.in_scope(rollout.plan.orphans))
+    state.pruner.accept(declared, orphans, len(subject.in_scope(members)) if orphans else 0)
+
+
+async def keep_snapshots(this: Pass) -> None:
+    snapshots = this.state.snapshots
+    await snapshots.keep(this.state.applied.revision, this.subject.spec)
+    this.wake_at([snapshots.retry_at])
+    if lost := snapshots.take_lost():
+        message = f"The snapshot of revision {listing(sorted(lost))} is lost or damaged, and is not used."
+        this.reporter.event(this.estate, "SnapshotLost", message, warning=True)
+
+
+def judge(this: Pass, found: Findings) -> None:
+    if head := this.state.history.head:
+        troubles, left = history.troubles(found), history.trial_ends(head, this.subject.spec) - time.time()
+        this.state.history.judge(troubles, on_trial=left > 0)
+        this.wake_at([time.monotonic() + left] if troubles and left > 0 else [])

@@ -1,0 +1,58 @@
+"""A revision's render, as it is stored. It is a cache: ownership never rests on it."""
+
+import gzip
+import hashlib
+from dataclasses import dataclass
+
+import orjson
+
+from estate.model.content import Manifest, Notice, Rendering
+from estate.model.json import encode
+from estate.model.spec import Spec
+
+LARGEST = 1 << 20  # compressed; a Secret holds no more
+_FORMAT = 1
+_TERMS = ("scope", "policy", "conflicts", "depends_on", "for_each")  # the parts of the spec that decide what is written
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    rendering: Rendering
+    spec: Spec
+
+
+def pack(estate_uid: str, snapshot: Snapshot) -> bytes:
+    rendering = snapshot.rendering
+    document = {
+        "format": _FORMAT,
+        "estate": estate_uid,
+        "spec": snapshot.spec.model_dump(include=set(_TERMS), by_alias=True),
+        "key": rendering.key,
+        "manifests": [[each.json.decode(), each.origin, sorted(each.secrets)] for each in rendering.manifests],
+        "skipped": rendering.skipped,
+        "notices": [[each.reason, each.message] for each in rendering.notices],
+        "volatile": [[*name, sorted(paths)] for name, paths in rendering.volatile.items()],
+        "hasRemotes": rendering.has_remotes,
+    }
+    return gzip.compress(encode(document), 6, mtime=0)
+
+
+def checksum(packed: bytes) -> str:
+    return "sha256:" + hashlib.sha256(packed).hexdigest()
+
+
+def unpack(estate_uid: str, packed: bytes, present: Spec) -> Snapshot | None:
+    """For bytes whose checksum is right. None if they are another Estate's, or in another format."""
+    document = orjson.loads(gzip.decompress(packed))
+    if (document["format"], document["estate"]) != (_FORMAT, estate_uid):
+        return None
+    then = Spec.model_validate({**document["spec"], "source": {}})
+    rendering = Rendering(
+        document["key"],
+        tuple(Manifest(text.encode(), origin, frozenset(secrets)) for text, origin, secrets in document["manifests"]),
+        tuple(document["skipped"]),
+        tuple(Notice(*each) for each in document["notices"]),
+        {(kind, name): tuple(map(tuple, paths)) for kind, name, paths in document["volatile"]},
+        document["hasRemotes"],
+    )
+    return Snapshot(rendering, present.model_copy(update={name: getattr(then, name) for name in _TERMS}))

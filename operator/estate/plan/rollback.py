@@ -1,0 +1,83 @@
+"""Which revision a rollback returns to, how long it holds, and what it leaves alone."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from estate.model.identity import Identity
+from estate.model.observed import Observed
+from estate.model.spec import Spec
+from estate.model.status import HistoryEntry, Rollback
+from estate.model.wording import listing
+from estate.plan import order
+from estate.plan.history import Entries
+from estate.plan.outcome import APPLIED, Action
+from estate.plan.policy import Plan
+
+RESUME = "resume"  # as the annotation's value
+
+
+def is_due(entries: Entries, spec: Spec) -> bool:
+    """A rollback is never rolled back, so this cannot loop."""
+    failed = bool(entries) and entries[0].outcome == "Failed" and entries[0].rollback_to is None
+    return failed and spec.rollback == "OnFailure"
+
+
+def is_unproven(entries: Entries, spec: Spec) -> bool:
+    """Whether the revision in force may still be rolled back by itself."""
+    pending = bool(entries) and entries[0].outcome != "Healthy" and entries[0].rollback_to is None
+    return pending and spec.rollback == "OnFailure"
+
+
+def requested(entries: Entries, value: str) -> HistoryEntry | str:
+    """The entry that a person names, or why it cannot be returned to."""
+    possible = [e.number for e in entries if e.snapshot and e.content_digest != entries[0].content_digest]
+    advice = f"Choose one of {listing(possible)}." if possible else "No revision can be returned to."
+    if not re.fullmatch("[0-9]{1,9}", value):
+        return f"{value[:40]!a} is not the number of a revision. {advice}"
+    entry = next((each for each in entries if each.number == int(value)), None)
+    if entry is None:
+        return f"The history has no revision {value}. {advice}"
+    if entry.content_digest == entries[0].content_digest:
+        return f"What revision {value} declares is in force already. {advice}"
+    return entry if entry.snapshot else f"Revision {value} has no snapshot. {advice}"
+
+
+def begun(
+    entries: Entries, target: HistoryEntry, earlier: Rollback | None, cause: str, waiting: Collection[str] = ()
+) -> Rollback:
+    """`waiting` are the digests of a newer revision that is not to follow either."""
+    given_up = earlier.rejected if earlier else [entries[0].input_digest, entries[0].content_digest]
+    rejected = set(given_up).union(waiting) - {target.input_digest, target.content_digest}
+    return Rollback(from_=entries[0].number, to=target.number, cause=cause, rejected=sorted(rejected))
+
+
+def rejects(rollback: Rollback | None, digests: Collection[str]) -> bool:
+    """A revision is the same as before if it has the same inputs or the same content."""
+    return rollback is not None and any(each in rollback.rejected for each in digests)
+
+
+def without_definitions(plan: Plan) -> Plan:
+    """Under an older schema the server would drop stored fields, so a CRD that exists is not written."""
+    kept = {s.declared.identity: APPLIED for s in plan.steps if s.target and s.target.identity.group_kind == order.CRD}
+    steps = tuple(step for step in plan.steps if step.declared.identity not in kept)
+    return replace(plan, steps=steps, outcomes={**plan.outcomes, **kept}) if kept else plan
+
+
+@dataclass(frozen=True, slots=True)
+class Undone:
+    """What the revisions that a rollback undoes have done."""
+
+    since: str  # when the first of them started
+    first_actions: Mapping[Identity, str]  # as far as their entries list them
+
+    def created(self, live: Observed) -> bool:
+        """What they only adopted or joined was there before, so deleting it would be no way back."""
+        action = self.first_actions.get(live.identity)
+        return action == Action.CREATE if action else live.created_at >= self.since
+
+
+def undone(entries: Entries, rollback: Rollback) -> Undone:
+    later = [each for each in entries if each.number > rollback.to]
+    actions = {change.object.identity: change.action for each in later for change in each.changes or ()}
+    return Undone(later[-1].started_at, actions)

@@ -1,0 +1,68 @@
+"""What Estates' histories say: what changed in a span of time, and what a rollback would undo."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from estate.model.estate import Estate
+from estate.model.identity import EstateRef, Identity
+from estate.model.status import HistoryEntry, ObjectRef, PlannedChange
+from estate.plan import order
+from estate.plan.changes import DROP
+from estate.plan.outcome import Action
+
+
+@dataclass(frozen=True)
+class Undo:
+    object: ObjectRef
+    action: str  # Restore, Update, Delete, Withdraw or Keep
+    fields: Sequence[str] = ()
+    remark: str = ""
+
+
+@dataclass(frozen=True)
+class RollbackPlan:
+    undos: Sequence[Undo]
+    complete: bool  # false if the history does not list every change
+
+
+def between(
+    estates: Iterable[Estate], since: datetime | None, until: datetime | None
+) -> list[tuple[EstateRef, HistoryEntry]]:
+    """Newest first."""
+    found = [(estate.ref, entry) for estate in estates for entry in estate.status.history]
+    found.sort(key=lambda pair: (pair[1].started_at, pair[1].number), reverse=True)
+    times = (datetime.fromisoformat(entry.started_at) for _, entry in found)
+    return [pair for pair, at in zip(found, times, strict=True) if (since or at) <= at <= (until or at)]
+
+
+def rollback_plan(entries: Sequence[HistoryEntry], target: HistoryEntry) -> RollbackPlan:
+    """From status alone, since a snapshot holds Secrets and only the operator may read it."""
+    by_number, number, complete = {each.number: each for each in entries}, entries[0].number, True
+    since: dict[Identity, list[PlannedChange]] = defaultdict(list)  # newest first
+    while number > target.number:
+        entry = by_number.get(number)
+        if entry and entry.rollback_to and entry.rollback_to >= target.number:
+            number = entry.rollback_to  # what lies between was undone already
+            continue
+        for change in (entry and entry.changes) or ():
+            since[change.object.identity].append(change)
+        complete &= entry is not None and len(entry.changes or ()) == sum((entry.totals or {}).values())
+        number -= 1
+    return RollbackPlan(list(filter(None, (_undo(changes) for _, changes in sorted(since.items())))), complete)
+
+
+def _undo(changes: Sequence[PlannedChange]) -> Undo | None:
+    ref, first, dropped = changes[0].object, changes[-1].action, changes[0].action == DROP
+    if first in (Action.CREATE, Action.ADOPT, Action.JOIN, Action.CONTRIBUTE):
+        if dropped:
+            return None
+        if first == Action.ADOPT:
+            return Undo(ref, "Keep", remark="it was there before, so deleting it needs approval")
+        return Undo(ref, "Delete" if first == Action.CREATE else "Withdraw", remark="unless a guard holds it")
+    if dropped:
+        return Undo(ref, "Restore", remark="it is made anew if it has gone")
+    if ref.identity.group_kind == order.CRD:
+        return Undo(ref, "Keep", remark="a CRD is never taken back to an older schema")
+    return Undo(ref, "Update", list(dict.fromkeys(field for each in changes for field in each.fields or ())))
