@@ -309,3 +309,13 @@ def test_the_approval_of_a_namespace_does_not_delete_what_an_estate_has_adopted_
     assert not site.is_going("Namespace", name)
     giver.approve()
     eventually(lambda: site.is_going("Namespace", name))
+
+
+def test_a_child_that_is_held_or_released_keeps_our_keys_in_a_source_that_is_shared(site):
+    files = config_map("files", {"parent.yaml": text_of([config_map("grandchild")])})
+    child = manifest("estate.dev/v1alpha1", "Estate", "child", spec={"source": {"configMap": {"name": "files"}}})
+    parent = site.estate("parent", [KEEP, files, child]).ready()
+    site.estate("sharer", [config_map("files", {"sharer.yaml": text_of([config_map("other")])})]).ready()
+    parent.declare([KEEP]).holds(Protected=["child"], Ordered=["files"])
+    parent.delete()
+    assert site.get("ConfigMap", "files")["data"].keys() == {"parent.yaml", "sharer.yaml"}

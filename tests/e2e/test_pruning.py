@@ -455,3 +455,10 @@ def test_prune_disabled_survives_its_unprotected_crd(site):
     estate.declare([KEEP]).reconcile()
     assert estate.reconcile().held("Protected") == {f"widgets.{site.group}"}
     assert site.members_of(f"Widget.{site.group}", "precious") == {}
+
+
+def test_the_limit_outlives_a_scope_that_hides_the_orphans(site):
+    estate = site.estate("shop", [secret(f"old-{n}", {"a": "b"}) for n in range(12)]).ready()
+    assert len(estate.declare(config_maps(30)).held("OverLimit")) == 12
+    assert len(estate.declare(scope={"excludeKinds": ["Secret"]}).held("OutOfScope")) == 12
+    assert len(estate.declare(scope={"excludeKinds": []}).held("OverLimit")) == 12

@@ -244,3 +244,15 @@ def test_a_field_keeps_its_value_for_a_suspended_sharer_whose_path_has_changed(c
     taker.declare(source=source | {"path": "new"}).refused("Suspended")
     giver.declare([KEEP]).settled()
     assert cluster.ours.get(KIND, classes[0]).get("description") == "moved"
+
+
+def test_a_field_keeps_its_value_for_a_sharer_whose_apply_failed_behind_another_failure(cluster, classes):
+    plain = priority_class(classes[0])
+    giver = cluster.ours.estate("giver", [KEEP, plain | {"description": "moved"}], scope=SCOPE).ready()
+    cluster.theirs.create(config_map("foreign"))
+    taker = cluster.theirs.estate("taker", [config_map("foreign"), plain], scope=SCOPE, validation="None")
+    taker.refused("AlreadyExists")
+    typo = priority_class(classes[0], labels={"bad": "not valid!"}) | {"description": "moved"}
+    taker.declare([config_map("foreign"), typo]).refused("AlreadyExists")
+    giver.declare([KEEP]).settled()
+    assert cluster.ours.get(KIND, classes[0]).get("description") == "moved"

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.harness.admission import policy
+from tests.harness.folders import Folder
 from tests.harness.manifests import config_map, deployment
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
@@ -108,3 +109,15 @@ def test_released_values_outlive_the_sharers_last_field_beside_them(site):
     giver.declare([KEEP]).settled()
     sharer.declare([{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "shared"}}]).ready()
     assert site.get("ConfigMap", "shared").get("data") == {"moved": "1"}
+
+
+@pytest.mark.parametrize(("suspended", "declared"), [(False, True), (True, True), (True, False)])
+def test_a_dropped_field_keeps_its_value_if_the_head_of_a_sharer_declares_it(site, git, suspended, declared):
+    giver = site.estate("giver", [KEEP, config_map("shared", {"moved": "1", "a": "1"})]).ready()
+    folder = Folder(git, "taker", config_map("shared", {"b": "1"}))
+    taker = folder.estate(site).ready()
+    if suspended:
+        taker.declare(suspend=True).refused("Suspended")
+    folder.commit(config_map("shared", {"b": "1", "moved" if declared else "other": "1"}))
+    giver.declare([KEEP, config_map("shared", {"a": "1"})]).settled()
+    assert ("moved" in site.get("ConfigMap", "shared")["data"]) is declared

@@ -7,7 +7,7 @@ import pytest
 
 from tests.harness.admission import in_effect, webhook
 from tests.harness.folders import Folder
-from tests.harness.manifests import claim, config_map, crd, manifest
+from tests.harness.manifests import claim, config_map, config_maps, crd, manifest, secret
 from tests.harness.site import roles
 from tests.harness.waiting import eventually
 
@@ -110,3 +110,17 @@ def test_a_deleted_estate_keeps_the_namespace_of_a_released_member_that_it_canno
     fault.lift()
     eventually(lambda: estate.get() is None or site.is_going("Namespace", other))
     assert not site.is_going("Namespace", other)
+
+
+@pytest.mark.parametrize("changed_while_down", [False, True])
+def test_the_limit_outlives_a_restart_at_which_the_orphans_cannot_be_listed(proxy, operator, site, changed_while_down):
+    estate = site.estate("shop", [secret(f"old-{n}", {"a": "b"}) for n in range(12)]).ready()
+    if not changed_while_down:
+        assert len(estate.declare(config_maps(30)).held("OverLimit")) == 12
+    operator.crash()
+    estate.declare(config_maps(30))
+    fault = fail_lists(proxy, "/v1/secrets")
+    operator.start()
+    estate.reconcile(90)
+    fault.lift()
+    assert len(estate.held("OverLimit")) == 12

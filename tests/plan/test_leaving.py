@@ -13,6 +13,7 @@ from estate.plan.outcome import Action
 from estate.plan.peers import ALWAYS, NEVER, Answer, Unknown
 from estate.plan.prune_facts import Deleting, Enforced
 from estate.plan.prune_state import PruneState, Refusal, Track
+from estate.plan.rollback import Undone
 from tests.harness.observed import OTHER, SHOP
 from tests.harness.pruning import facts, orphan, peer
 
@@ -49,6 +50,10 @@ def fate(given, **options):
     """Of the first object."""
     [departure] = (each for each in decide(given, **options).departures if each.orphan.live is given.found[0])
     return departure.verb, departure.hold.reason if departure.hold else None
+
+
+def undoing(action=None):
+    return Enforced("r1", undone=Undone("2026-01-02", {ONE.identity: action} if action else {}))
 
 
 def approved(*waives, verb=Action.DELETE):
@@ -91,6 +96,15 @@ ROWS = [
     (facts(ONE, spec={"approval": "Manual"}), {}, ("Delete", "AwaitingApproval")),
     (facts(STRAY, spec={"policy": {"orphans": "Release"}}), {}, ("Delete", "AwaitingApproval")),
     (facts(ONE), {"age": 14}, ("Delete", "Grace")),
+    # Rollbacks
+    (facts(ONE, cause=Enforced("r1", unproven=True)), approved(), ("Delete", "AwaitingHealth")),
+    (facts(SHARED, existing=[OTHER], cause=Enforced("r1", unproven=True)), {}, ("Withdraw", "AwaitingHealth")),
+    (facts(orphan(created_at="2026-01-02"), cause=undoing()), {}, ("Delete", None)),
+    (facts(orphan(created_at="2026-01-01"), cause=undoing()), {}, ("Delete", "AwaitingApproval")),
+    (facts(orphan(created_at="2026-01-01"), cause=undoing()), approved(), ("Delete", None)),
+    (facts(orphan(created_at="2026-01-01"), cause=undoing("Create")), {}, ("Delete", None)),
+    (facts(orphan(created_at="2026-01-02"), cause=undoing("Adopt")), {}, ("Delete", "AwaitingApproval")),
+    (facts(SHARED, existing=[OTHER], cause=undoing("Join")), {}, ("Withdraw", None)),
     # What a Namespace holds
     (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY)), {}, ("Delete", None)),
     (facts(SPACE, spec=UNPROTECTED), {}, ("Delete", "Grace")),
@@ -128,6 +142,7 @@ ROWS = [
     (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),
     (facts(ONE, children=NEEDED), approved(str(CHILD.identity)), ("Delete", None)),
     (facts(ONE, CHILD), {}, ("Delete", None)),
+    (facts(SHARED, existing=[OTHER], children=NEEDED), {}, ("Withdraw", "Ordered")),
     (facts(ONE, replace(CHILD, deleted_at=1.0)), {}, ("Delete", "Ordered")),
     (facts(ONE, WIDGET, spec=GUARDED_WIDGETS), {"age": 1e9}, ("Delete", "Ordered")),
     (facts(ONE, replace(WIDGET, deleted_at=1.0)), {}, ("Delete", "Ordered")),

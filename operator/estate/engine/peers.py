@@ -1,5 +1,7 @@
 """One pass's way to the other Estates. It only gathers; plan/peers.py says whose word counts."""
 
+import asyncio
+import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Protocol, Self
@@ -16,6 +18,7 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.plan import conflicts, peers
+from estate.plan.confirmation import HANDOVER_SECONDS
 from estate.plan.desired import Declared, Desired
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.subject import Subject
@@ -49,6 +52,7 @@ class Peers:
         self._exists: dict[EstateRef, bool] = {}
         self.watched: set[EstateRef] = set()  # those whose change calls for another pass
         self.rights_unknown = False
+        self._began, self._patient_until = time.monotonic(), 0.0
 
     @classmethod
     def of_user(cls, subject: Subject, api: Api, discovery: Discovery) -> Self:
@@ -131,6 +135,19 @@ class Peers:
     def objects_of(self, other: EstateRef) -> Iterator[Declared]:
         served = self.served(other)
         return (each for desired in (served.declarations() if served else ()) for each in desired.objects.values())
+
+    async def is_current(self, other: EstateRef) -> bool:
+        """Asks an Estate of this process for its head. False if it gives no answer in time."""
+        served, estate = self.served(other), self.directory.estates.get(other)
+        if served and estate and not estate.deleting:
+            served.ask(self._began)
+            self._patient_until = self._patient_until or time.monotonic() + HANDOVER_SECONDS
+            try:
+                async with asyncio.timeout(self._patient_until - time.monotonic()):
+                    await served.answered(self._began)
+            except TimeoutError:
+                return False
+        return True
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""

@@ -16,7 +16,6 @@ from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.problem import Reason
 from estate.model.spec import Conflicts
-from estate.model.status import ObjectRef
 from estate.plan.entries import KEPT, held_fields, our_leaves
 from estate.plan.outcome import Dispute, Holder
 
@@ -145,9 +144,14 @@ def wanted_by_status(estate: Estate, live: Json, paths: set[Path]) -> set[Path]:
     ready = (c.reason for c in other.conditions if (c.type, c.observed_generation) == ("Ready", estate.generation))
     if head != other.revision or next(ready, None) not in _HAS_APPLIED or estate.ref not in Observed.of(live).estates:
         return paths
-    here = ObjectRef.model_validate(identity.reference(""))
-    ours = (c for c in other.conflicts if c.object.model_copy(update={"api_version": ""}) == here)
-    named = {field for contest in ours for field in contest.fields}
+    unapplied = (each.object.identity for each in (*other.failed, *other.held, *other.drifted) if each.object)
+    if (
+        not other.applied_digest
+        or identity in unapplied
+        or (other.summary and other.summary.drifted > len(other.drifted))
+    ):
+        return paths
+    named = {field for contest in other.conflicts if contest.object.identity == identity for field in contest.fields}
     held = {fields.display(path) for paths in held_fields(live).values() for path in paths}
     if named - held or (other.summary and other.summary.conflicts > len(other.conflicts)):
         return paths

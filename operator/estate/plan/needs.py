@@ -89,7 +89,7 @@ class Needs:
         return Hold("Protected", f"{left[0].message}; {APPROVE}", again if timed else None, lasting=lasting), waivers
 
     def child(self, departure: Departure) -> Hold | None:
-        for identity, needs in self._children.items() if departure.verb is Action.DELETE else ():
+        for identity, needs in self._children.items():
             if departure.identity not in needs or str(identity) in departure.orphan.waived(departure.verb):
                 continue
             child = self._judged.get(identity)

@@ -63,13 +63,16 @@ class PruneState:
         """New members must not raise the limit until what it holds slips through."""
         return self.limit or default_limit(members)
 
-    def accepting(self, declared: Collection[str], orphans: int, members: int) -> Self:
-        """A revision is about to be applied. `declared` are the UIDs of the members that it declares."""
+    def accepting(self, declared: Collection[str], orphans: int, members: int, *, hidden: bool = False) -> Self:
+        """A revision is about to be applied. `declared` are the UIDs of the members that it declares.
+
+        The limit stands while there may be `hidden` orphans, which it would have to hold once they are seen again.
+        """
         return replace(
             self,
             tracks={uid: track for uid, track in self.tracks.items() if uid not in declared},
             grants={uid: grant for uid, grant in self.grants.items() if uid not in declared},
-            limit=limit if orphans > (limit := self.limit_for(members)) else None,
+            limit=limit if orphans > (limit := self.limit_for(members)) else self.limit if hidden else None,
         )
 
     def granting(self, grants: Mapping[str, Grant]) -> Self:

@@ -1,14 +1,16 @@
 """Puts a revision in force, from the source or from a snapshot, and keeps its history entry current."""
 
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
 from estate.cluster.errors import ApiError
 from estate.controllers.estate.context import Pass
-from estate.engine import planner
+from estate.engine import coverage, planner
 from estate.engine.apply.rollout import Rollout
 from estate.engine.revision import Revision, revise
 from estate.model.content import Commit, Rendering
+from estate.model.observed import Observed
 from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, PlannedChange
@@ -71,7 +73,7 @@ async def put_in_force(
     this: Pass, revision: Revision, rollout: Rollout, commit: Commit | None = None, rollback_to: int | None = None
 ) -> None:
     """Its entry is not published yet."""
-    subject, state = this.subject, this.state
+    state = this.state
     if not state.history.has(revision):
         listed, totals = await changes_of(this, revision, rollout)
         digests = dict(zip(("input_digest", "content_digest"), revision.digests, strict=True))
@@ -88,12 +90,22 @@ async def put_in_force(
                 "totals": totals or None,
             }
             state.history.add(HistoryEntry.model_validate(entry | digests | (commit._asdict() if commit else {})))
-    members = this.client.members.of(subject.ref).values()
-    new = state.applied.is_new(revision)
+    _tell_pruner(this, revision, rollout.plan.orphans)
     state.applied.accept(revision)
+
+
+def _tell_pruner(this: Pass, revision: Revision, found: Sequence[Observed]) -> None:
+    subject, applied, pruner = this.subject, this.state.applied, this.state.pruner
+    members, new = this.client.members.of(subject.ref).values(), applied.is_new(revision)
     declared = {each.uid for each in members if each.identity in revision.desired.objects} if new else ()
-    orphans = len(subject.in_scope(rollout.plan.orphans))
-    state.pruner.accept(declared, orphans, len(subject.in_scope(members)) if orphans else 0)
+    before = applied.revision.desired.objects.keys() if new and applied.revision else set()
+    dropped, orphans = before - revision.desired.objects.keys(), len(subject.in_scope(found))
+    if not (dropped or found or pruner.limit):
+        return pruner.accept(declared, 0, 0, hidden=False)
+    unswept = bool(coverage.unswept(subject, this.client, even_briefly=True))
+    hidden = unswept or orphans < sum(subject.believes(each.identity) for each in found)
+    counts = max(orphans, len(dropped) * unswept), max(len(subject.in_scope(members)), len(before) * unswept)
+    return pruner.accept(declared, *counts, hidden=hidden)
 
 
 async def keep_snapshots(this: Pass) -> None:

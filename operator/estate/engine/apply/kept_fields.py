@@ -31,16 +31,26 @@ class KeptFields:
         self._scalers: dict[str, list[Json] | None] = {}
 
     async def handed_over(
-        self, live: Json, managed: list[Json], dropped: set[Path], claimers: Iterable[EstateRef] = ()
+        self,
+        live: Json,
+        managed: list[Json],
+        dropped: set[Path],
+        claimers: Iterable[EstateRef] = (),
+        *,
+        ask: bool = False,
     ) -> list[Json]:
-        """The entries `managed`, once those of `dropped` that must stay are no longer ours."""
+        """The entries `managed`, once those of `dropped` that must stay are no longer ours.
+
+        Without `ask`, the sharers' sources have just been asked.
+        """
         ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
         others = {*claimers, *await self._peers.sharers([observed])}
         dropped = {path for path in dropped if not entries.is_marker(path)}
         wanted: set[Path] = set()
         for other in others:
-            theirs = held.get(Holder(marker.manager_name(other), "Apply"), set())
-            wanted |= await self._peers.wanted(other, live, dropped - theirs)
+            at_stake = dropped - held.get(Holder(marker.manager_name(other), "Apply"), set())
+            unanswered = ask and at_stake and not await self._peers.is_current(other)
+            wanted |= at_stake if unanswered else await self._peers.wanted(other, live, at_stake)
         version = next((entry["apiVersion"] for entry in managed if entries.holder_of(entry) == ours), "")
         autoscaled = REPLICAS in dropped and await self._is_autoscaled(observed.identity, others)
         return entries.let_go(

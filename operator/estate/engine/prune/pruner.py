@@ -33,8 +33,8 @@ class Pruner:
     def limit(self) -> int | None:
         return self._state.limit
 
-    def accept(self, declared: Collection[str], orphans: int, members: int) -> None:
-        self._state = self._state.accepting(declared, orphans, members)
+    def accept(self, declared: Collection[str], orphans: int, members: int, *, hidden: bool) -> None:
+        self._state = self._state.accepting(declared, orphans, members, hidden=hidden)
 
     def grant(self, proposal: Proposal) -> None:
         self._state = self._state.granting(proposal.grants())
