@@ -13,7 +13,8 @@ MEASUREMENTS = {
     each.__name__: each
     for each in (
         *(one_estate.kubectl, one_estate.helm, one_estate.floor, one_estate.estate, one_estate.without_preflight),
-        *(one_estate.kube_prometheus, one_estate.twenty_thousand, many_estates.thousand, many_estates.prunes),
+        *(one_estate.kube_prometheus, one_estate.twenty_thousand, one_estate.snapshots),
+        *(many_estates.thousand, many_estates.prunes),
     )
 }
 
@@ -28,8 +29,11 @@ LINES = [
     *((f"  CPU time of {program}, with `validation: None`", program, "s", None, None) for program in PROGRAMS),
     ("One of them changed, push to Ready", "one change", "s", "kubectl again", 0.1),
     ("  objects sent", "one change applies", "", None, 1),
+    ("  with a snapshot, against `history.limit: 0`", "snapshot", "s", "no snapshot", None),
+    ("  its snapshot in etcd", "snapshot kB", "kB", None, None),
     ("kube-prometheus, first apply", "prometheus", "s", "prometheus kubectl", 0.8),
     ("  kubectl runs needed", "prometheus runs", "", None, None),
+    ("  its snapshot in etcd", "prometheus kB", "kB", None, None),
     ("A deleted member is back, p99", "repair", "s", "kubectl one", 2),
     ("A conflict is in status, p99", "conflict", "s", "kubectl one", 2),
     ("A small Estate's repair beside 20,000 applies, p99", "beside", "s", "alone", 5),
@@ -40,6 +44,7 @@ LINES = [
     ),
     ("  peak memory", "20,000 MB", "MB", None, 400),
     ("1,000 Estates, creation to Ready", "1,000 created", "s", None, None),
+    ("  the snapshot of one in etcd", "small kB", "kB", None, None),
     ("  at rest: writes", "rest writes", "", None, 0),
     ("  at rest: requests a second", "rest requests", "", None, 5),
     ("  at rest: share of a core", "rest cpu", "%", None, 2),

@@ -26,7 +26,7 @@ async def thousand():
         with Stopwatch() as creation:
             await rig.apply_all([rig.estate(name, name) for name in NAMES], HOME)
             await all_ready(rig, commit)
-        figures = {"1,000 created": creation.seconds} | {
+        figures = {"1,000 created": creation.seconds, "small kB": await rig.snapshot_kilobytes()} | {
             f"rest {name}": value for name, value in (await watched(rig)).items()
         }
         commit, fetches = rig.repository.commit(files("2")), rig.repository.fetches
@@ -53,7 +53,7 @@ async def prunes():
                 await rig.push()
                 await all_ready(rig, commit, is_pruned)
             figures |= {label: pruning.seconds, f"{label} asks": rig.repository.asks - asks}
-        assert rig.requests("delete") == len(NAMES)
+        assert len(await rig.api.list(CONFIG_MAPS, Selection(NAMESPACE, "estate.dev/managed"))) == len(NAMES)
         return figures
 
 

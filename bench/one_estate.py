@@ -133,6 +133,23 @@ async def twenty_thousand():
         }
 
 
+async def snapshots():
+    """Pairs of commits to one Estate, with and without a snapshot."""
+    files, times = workload.mixed(2000), {0: [], 5: []}
+    async with fresh(operator=True) as rig:
+        rig.repository.commit(files)
+        for number, limit in enumerate([0, 5] * 15, 2):
+            await rig.time_to_ready(rig.estate("large", history={"limit": limit}))
+            commit = rig.repository.commit(workload.with_one_change(files, str(number)))
+            await quiet_machine()
+            with Stopwatch() as watch:
+                await rig.push()
+                await rig.until_ready("large", commit)
+            times[limit].append(watch.seconds)
+        stored = await rig.snapshot_kilobytes()
+    return {"snapshot": statistics.median(times[5]), "no snapshot": statistics.median(times[0]), "snapshot kB": stored}
+
+
 async def kube_prometheus():
     if not CORPUS.is_dir():
         print(f"kube-prometheus is not at {CORPUS}, so that line is left out")
@@ -150,4 +167,10 @@ async def kube_prometheus():
         seconds = await rig.time_to_ready(
             rig.estate("monitoring", scope={"namespaces": ["*"], "clusterResources": True})
         )
-    return {"prometheus": seconds, "prometheus kubectl": by_kubectl.seconds, "prometheus runs": runs}
+        stored = await rig.snapshot_kilobytes()
+    return {
+        "prometheus": seconds,
+        "prometheus kB": stored,
+        "prometheus kubectl": by_kubectl.seconds,
+        "prometheus runs": runs,
+    }

@@ -1,6 +1,7 @@
 """A fresh control plane with what a measurement needs around it."""
 
 import asyncio
+import base64
 import json
 import os
 import tempfile
@@ -15,7 +16,7 @@ from estate.cluster.connection import Connection
 from estate.cluster.credentials import Credentials
 from estate.cluster.discovery import Discovery
 from estate.cluster.watch import Changed, Listed, follow
-from estate.model.resource import ESTATES
+from estate.model.resource import ESTATES, SECRETS
 from estate.sandbox.control_plane import ControlPlane
 from tests.harness.fixtures import RunningOperator
 from tests.harness.git_server import GitServer
@@ -125,6 +126,12 @@ class Rig:
         body = json.dumps({"repository": {"clone_url": self.repository.url}}).encode()
         request = urllib.request.Request(f"{self.operator.process.url}/hooks/push", body, {"X-Gitlab-Token": _TOKEN})
         await asyncio.to_thread(urllib.request.urlopen, request)
+
+    async def snapshot_kilobytes(self):
+        """Of the newest one. etcd holds a Secret's bytes as they are, and the rest is counted as JSON."""
+        found = await self.api.list(SECRETS, Selection(HOME, "estate.dev/snapshot-of"))
+        newest = max(found, key=lambda each: int(each["metadata"]["resourceVersion"]))
+        return (sum(len(base64.b64decode(v)) for v in newest.pop("data").values()) + len(json.dumps(newest))) / 1000
 
     def requests(self, *verbs):
         counts = [

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from estate import bundle
 from estate.sandbox.control_plane import ControlPlane
 from estate.sandbox.operator import Operator
 from tests.harness.fixtures import RunningOperator
@@ -85,13 +86,18 @@ def test_an_upgrade_writes_to_no_member_and_asks_for_no_approval_again(released,
             estates = populate(site, folder)
         members, before = versions(site), {name: standing(estate) for name, estate in estates.items()}
 
-        plane.install()
+        plane.kubectl("apply", "--server-side", "-k", bundle.crds())  # and not the new RBAC
         operator = RunningOperator(plane).start()
         try:
             for estate in estates.values():
                 estate.reconcile()
             assert {name: standing(estate) for name, estate in estates.items()} == before
             assert versions(site) == members
+
+            [lacking] = estates["git"].status["warnings"]
+            assert "estate-operator-snapshots" in lacking["message"]
+            plane.install()
+            eventually(lambda: "warnings" not in estates["git"].reconcile().status)
 
             # It is at work: the digests that were shown before still approve, and a commit is applied and pruned.
             for name in ("holding", "waiting"):
@@ -100,5 +106,7 @@ def test_an_upgrade_writes_to_no_member_and_asks_for_no_approval_again(released,
             folder.commit()
             estates["git"].reconcile().settled()
             assert (site.get("Service", "web"), site.get("ConfigMap", "shared")["data"]) == (None, {"inline": "1"})
+            estates["git"].annotate("estate.dev/rollback", "1")  # to what the released operator had applied
+            eventually(lambda: site.get("Service", "web"))
         finally:
             operator.stop()

@@ -82,6 +82,10 @@ def test_each_alert_fires_and_clears_and_each_dashboard_query_finds_data(built, 
     broken = site.estate("broken", "a: [", scope=narrow)
     site.estate("paused", "a: [", suspend=True, policy={"shared": "Refuse"})  # or it would hold the others' deletes
     site.estate("blind", [config_map("e")])
+    undone = site.estate("undone", [config_map("g")], scope=narrow).ready()
+    undone.declare([config_map("g", {"key": "bad"})]).ready().annotate("estate.dev/rollback", "1")
+    always = [{"kind": "Deny", "schedule": "* * * * *", "duration": "1h"}]
+    site.estate("frozen", [config_map("h")], scope=narrow).ready().declare([config_map("i")], windows=always)
     held.declare([config_map("b")])
     site.patch("ConfigMap", "a", {"data": {"key": "edited"}})
     absent = {"group": site.group, "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1}
@@ -96,11 +100,13 @@ def test_each_alert_fires_and_clears_and_each_dashboard_query_finds_data(built, 
             ("broken", "EstateNotReady"),
             ("broken", "EstateNoRecentSuccess"),
             ("blind", "EstateSweepIncomplete"),
+            ("undone", "EstateRolledBack"),
         }
     )
 
     dashboard = json.loads(built["ConfigMap"]["data"]["estate.json"])
     expressions = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    expressions += [each["expr"] for each in dashboard["annotations"]["list"]]
     for variable in dashboard["templating"]["list"][1:]:
         series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
         expressions.append(f"count by ({label}) ({series})")
@@ -112,6 +118,7 @@ def test_each_alert_fires_and_clears_and_each_dashboard_query_finds_data(built, 
     site.patch("ConfigMap", "c", {"metadata": {"finalizers": None}})
     site.kube.delete("APIService", f"v1.{site.group}")
     held.approve()
+    undone.annotate("estate.dev/rollback", "resume")
     broken.declare([config_map("f")])
     until(set())
 

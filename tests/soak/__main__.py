@@ -23,6 +23,7 @@ from tests.harness.waiting import eventually
 from tests.soak.faults import Faults
 from tests.soak.fleet import Fleet
 from tests.soak.gauges import trends
+from tests.soak.rollbacks import Rollbacks
 
 _PATIENCE = 180
 _CHANGES_A_ROUND = 4
@@ -38,6 +39,8 @@ class Soak:
         self.operator = stack.enter_context(Replica(plane, "--watch-timeout", "15")).start()
         self._faults = Faults(plane, kube, self.operator, chance)
         self._fleets = [Fleet(_site(kube), chance, repository) for repository in (None, git.repository())]
+        self._rollbacks = Rollbacks(_site(kube), chance, git.repository("rollbacks"))
+        self._fleets.append(self._rollbacks)
         self._checked = 0.0
         self._process = None
         self._readings = []  # of the latest process
@@ -67,6 +70,7 @@ class Soak:
     def summary(self):
         """Returns whether anything leaks."""
         print(f"{self.rounds} rounds, {sum(fleet.changes for fleet in self._fleets)} changes")
+        print(f"{self._rollbacks.rollbacks} rollbacks")
         print("faults that struck:", ", ".join(f"{name} {count}" for name, count in self._struck.most_common()))
         print("slowest convergence: {:.1f} s, after {}".format(*self._slowest))
         print(f"the last process, over {len(self._readings)} rounds:")

@@ -76,33 +76,34 @@ def added(entries: Entries, new: HistoryEntry) -> list[HistoryEntry]:
     if earlier and (new.rollback_to or earlier[0].outcome == "Progressing"):
         earlier[0] = earlier[0].model_copy(update={"outcome": "RolledBack" if new.rollback_to else "Superseded"})
     every = [new, *earlier]
-    kept, healthy = every[:MOST_REVISIONS], last_healthy(every)
+    kept, healthy = every[:MOST_REVISIONS], _fallback(every)
     return [*kept[:-1], healthy] if healthy and healthy not in kept else kept
 
 
 def last_healthy(entries: Entries) -> HistoryEntry | None:
     """The revision to return to from the one in force."""
-    return next((each for each in _before(entries) if each.outcome == "Healthy" and each.snapshot), None)
+    return next((each for each in _healthy(entries) if each.content_digest != entries[0].content_digest), None)
 
 
-def _before(entries: Entries) -> Iterator[HistoryEntry]:
-    """Those that differ from the one in force. What a rollback has passed over was not wanted."""
+def _fallback(entries: Entries) -> HistoryEntry | None:
+    """What the revision in force, or the next, would return to unless this one is healthy."""
+    return next(_healthy(entries), None)
+
+
+def _healthy(entries: Entries) -> Iterator[HistoryEntry]:
+    """Before the one in force. What a rollback has passed over was not wanted."""
     newest = entries[0].number if entries else 0
     for entry in entries:
         if entry.number <= newest:
             newest = entry.rollback_to or newest
-            if entry.content_digest != entries[0].content_digest:
+            if entry is not entries[0] and entry.outcome == "Healthy" and entry.snapshot:
                 yield entry
 
 
 def retained(entries: Entries, spec: Spec) -> list[HistoryEntry]:
     """Snapshots past `history.limit` are given up, but not that of the last healthy revision while it may be needed."""
     kept = list(dict.fromkeys(each.snapshot for each in entries if each.snapshot))[: spec.history.limit]
-    if (
-        kept
-        and (spec.rollback == "OnFailure" or entries[0].outcome != "Healthy")
-        and (healthy := last_healthy(entries))
-    ):
+    if kept and (spec.rollback == "OnFailure" or entries[0].outcome != "Healthy") and (healthy := _fallback(entries)):
         kept.append(str(healthy.snapshot))
     return [each if each.snapshot in (None, *kept) else each.model_copy(update={"snapshot": None}) for each in entries]
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import lru_cache
+from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
@@ -11,14 +13,14 @@ from cronsim import CronSim, CronSimError
 from estate.model.schema import seconds
 from estate.model.spec import Window
 
-_MOST_STEPS = 200  # windows that overlap may never leave a gap
+_MOST_STEPS = 1500  # windows that overlap may never leave a gap
 
 
 @dataclass(frozen=True, slots=True)
 class Freeze:
     cause: str
     until: float  # when to look again
-    ends: str | None  # the same for people; None if no end was found
+    words: str  # the same for people
 
 
 def faults(windows: Sequence[Window]) -> list[str]:
@@ -28,40 +30,54 @@ def faults(windows: Sequence[Window]) -> list[str]:
 
 def freeze(windows: Sequence[Window], now: float) -> Freeze | None:
     """For windows without faults. Deny wins; if there is any Allow, one of those must be open."""
-    if (first := _closed(windows, now)) is None:
-        return None
-    cause, moment, zone = first
-    for _ in range(_MOST_STEPS):
-        if moment == math.inf:
+    closed = _closed(windows, now, {})
+    return closed and Freeze(closed[0], *_thaw(tuple(windows), *closed[1:]))
+
+
+@lru_cache(maxsize=256)
+def _thaw(windows: tuple[Window, ...], moment: float, zone: str) -> tuple[float, str]:
+    known: dict[Window, _Starts] = {}
+    for _ in range(_MOST_STEPS // len(windows)):
+        if moment == math.inf or (closed := _closed(windows, moment, known)) is None:
             break
-        if (later := _closed(windows, moment)) is None:
-            return Freeze(cause, moment, f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%a %Y-%m-%d %H:%M} {zone}")
-        _, moment, zone = later
-    return Freeze(cause, moment, None)
+        _, moment, zone = closed
+    if moment == math.inf:
+        return moment, "for good"
+    when = f"{datetime.fromtimestamp(moment, ZoneInfo(zone)):%a %Y-%m-%d %H:%M} {zone}"
+    return moment, f"at least until {when}" if closed else f"until {when}"
 
 
-def _closed(windows: Sequence[Window], moment: float) -> tuple[str, float, str] | None:
+def _closed(windows: Sequence[Window], moment: float, known: dict[Window, "_Starts"]) -> tuple[str, float, str] | None:
     """Why nothing may start then, when that may change, and in whose time zone."""
+    for window in windows:
+        if window not in known or known[window].next <= moment:
+            known[window] = _starts(window, moment // 60 * 60)
+    # A duration is time that passes, also across a change of the clocks.
+    ends = {window: known[window].last + seconds(window.duration) for window in windows}
     for number, window in enumerate(windows):
-        if window.kind == "Deny" and (end := _end(window, moment)) > moment:
-            return f"spec.windows[{number}] denies it", end, window.time_zone
+        if window.kind == "Deny" and ends[window] > moment:
+            return f"spec.windows[{number}] denies it", ends[window], window.time_zone
     allowing = [window for window in windows if window.kind == "Allow"]
-    if allowing and not any(_end(window, moment) > moment for window in allowing):
-        return "no Allow window is open", *min((_next_start(window, moment), window.time_zone) for window in allowing)
+    if allowing and not any(ends[window] > moment for window in allowing):
+        return "no Allow window is open", *min((known[window].next, window.time_zone) for window in allowing)
     return None
 
 
-def _end(window: Window, moment: float) -> float:
-    """Of its last opening. The duration is time that passes, also across a change of the clocks."""
-    starts = CronSim(window.schedule, datetime.fromtimestamp(int(moment) + 1, ZoneInfo(window.time_zone)), reverse=True)
-    return next((start.timestamp() for start in starts if start.timestamp() <= moment), -math.inf) + seconds(
-        window.duration
+class _Starts(NamedTuple):
+    last: float
+    next: float
+
+
+@lru_cache(maxsize=256)
+def _starts(window: Window, minute: float) -> _Starts:
+    local = datetime.fromtimestamp(minute + 1, ZoneInfo(window.time_zone))
+    # When the clocks have gone back, the last start may show a later time than now.
+    latest = datetime.fromtimestamp(minute + 7200, local.tzinfo) if local.fold else local
+    before = (start.timestamp() for start in CronSim(window.schedule, latest, reverse=True))
+    after = (start.timestamp() for start in CronSim(window.schedule, local))
+    return _Starts(
+        next((at for at in before if at <= minute), -math.inf), next((at for at in after if at > minute), math.inf)
     )
-
-
-def _next_start(window: Window, moment: float) -> float:
-    starts = CronSim(window.schedule, datetime.fromtimestamp(moment, ZoneInfo(window.time_zone)))
-    return next((start.timestamp() for start in starts if start.timestamp() > moment), math.inf)
 
 
 def _fault(window: Window) -> str | None:

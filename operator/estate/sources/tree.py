@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from estate.model.content import Commit
 from estate.sources.cache import MEMORY
 from estate.sources.layout import Extent, Layout, LayoutEntry, Unreadable
 from estate.sources.limits import Limits, size
@@ -42,7 +43,10 @@ class _Pack:
 class PackedTree:
     """Files end to end in one pack. A gap is listed like a file, and raises Problem when it is read."""
 
-    def __init__(self, pack: _Pack, length: int, entries: Mapping[str, Extent | Unreadable]) -> None:
+    def __init__(
+        self, pack: _Pack, length: int, entries: Mapping[str, Extent | Unreadable], commit: Commit | None
+    ) -> None:
+        self.commit = commit
         self._pack = pack
         self._entries = entries
         self._paths = tuple(sorted(entries))
@@ -98,13 +102,13 @@ class Packer:
     def oversize(self, path: str) -> Unreadable:
         return Unreadable(path, f"is over the limit of {size(self.limits.file)} for one file")
 
-    def finish(self, root: str = "", without: str = "") -> PackedTree:
+    def finish(self, root: str = "", without: str = "", commit: Commit | None = None) -> PackedTree:
         """With `root`, only that folder's files. `without` names one of them to leave out."""
         prefix = f"{root}/" if root else ""
         entries = self.layout.flatten()
         inside = {path.removeprefix(prefix): entry for path, entry in entries.items() if path.startswith(prefix)}
         inside.pop(without, None)
-        return PackedTree(self._pack, self._length, inside)
+        return PackedTree(self._pack, self._length, inside, commit)
 
     def discard(self) -> None:
         self._pack.remove()

@@ -113,6 +113,17 @@ class Demo:
         line()
         say("The claim is gone. The conflict stays until someone settles it.")
 
+    def rollback(self) -> None:
+        self.step("A rollback", "With rollback: OnFailure, the source moves to an image that never starts.")
+        self.declare("shop", _deployment("web:broken"), _SERVICE, rollback="OnFailure", timeout="3s")
+        self.until("the rollback", lambda: self.status("shop", "rollback"))
+        self.declare("shop", _deployment("web:broken"), _SERVICE, rollback="OnFailure")
+        self.until_healthy()
+        self.run("estate history shop")
+        self.run("kubectl get deploy web -o custom-columns=READY:.status.readyReplicas,IMAGE:..image")
+        line()
+        say("It stays rolled back until the source changes. The next good revision ships by itself.")
+
     def metrics(self) -> None:
         self.step("Metrics", f"A few of the series at {self.operator.url}/metrics:")
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -144,9 +155,9 @@ class Demo:
             estate = click.get_current_context().find_root().command
             finish(estate.main(arguments, "estate", standalone_mode=False) or 0)
 
-    def declare(self, name: str, *objects: Json) -> None:
+    def declare(self, name: str, *objects: Json, **spec: str) -> None:
         source = {"inline": "\n---\n".join(encode(each).decode() for each in objects)}
-        estate = _object(API_VERSION, "Estate", name, spec={"source": source, "prune": {"grace": "0s"}})
+        estate = _object(API_VERSION, "Estate", name, spec={"source": source, "prune": {"grace": "0s"}, **spec})
         self.plane.kubectl("apply", "--server-side", "-f", "-", input=encode(estate).decode())
 
     def status(self, name: str, *keys: str) -> object:
@@ -189,6 +200,7 @@ def run(pause: float) -> None:
                     demo.prune,
                     demo.share,
                     demo.approve,
+                    demo.rollback,
                     demo.metrics,
                 ):
                     step()

@@ -59,10 +59,9 @@ async def _windows(this: Pass, latest: Revision, rollout: Rollout) -> None:
         return
     if changes := sum((await revisions.changes_of(this, latest, rollout))[1].values()):
         this.wake_at([freeze.until - time.time() + time.monotonic()])
-        until = f"until {freeze.ends}" if freeze.ends else "with no end in sight"
         command = annotate_command(this.estate.ref, marker.UNFREEZE, token)
-        message = f"{short(latest.name)} waits {until}, because {freeze.cause}. To start its {count(changes, 'change')}"
-        raise Problem(Reason.FROZEN, f"{message} now: {command}")
+        message = f"{short(latest.name)} waits {freeze.words}, because {freeze.cause}."
+        raise Problem(Reason.FROZEN, f"{message} To start its {count(changes, 'change')} now: {command}")
 
 
 async def _preflight(this: Pass, latest: Revision, rollout: Rollout, *, compare: bool) -> None:

@@ -39,24 +39,11 @@ class _Item:
     path: str
 
 
-@dataclass(frozen=True, slots=True)
-class CommitTree:
-    tree: PackedTree
-    commit: Commit | None
-
-    @property
-    def weight(self) -> int:
-        return self.tree.weight
-
-    def intact(self) -> bool:
-        return self.tree.intact()
-
-
-async def checkout(context: Context, url: URL, target: ResolvedRef, submodules: bool) -> CommitTree:
+async def checkout(context: Context, url: URL, target: ResolvedRef, submodules: bool) -> PackedTree:
     async with context.packing() as packer:
         work = _Checkout(context, url, packer, submodules)
         await work.add(url, target, "")
-        return CommitTree(await context.workspace.run(packer.finish), work.commit)
+        return await context.workspace.run(lambda: packer.finish(commit=work.commit))
 
 
 @dataclass(slots=True)

@@ -16,10 +16,8 @@ async def fetch_git(context: Context, url: URL, ref: GitRef | str, submodules: b
     url = url.with_path(url.raw_path.rstrip("/"), encoded=True)
     target = await _find(context, url, ref)
     key = ("commit", str(url), target.commit, submodules)
-    found = await context.lasting(key, lambda: checkout(context, url, target, submodules))
-    return FetchedSource(
-        target.revision, target.digest + ("+submodules" if submodules else ""), found.tree, found.commit
-    )
+    tree = await context.lasting(key, lambda: checkout(context, url, target, submodules))
+    return FetchedSource(target.revision, target.digest + ("+submodules" if submodules else ""), tree, tree.commit)
 
 
 async def _find(context: Context, url: URL, ref: GitRef | str) -> ResolvedRef:

@@ -1,0 +1,182 @@
+"""Rollbacks, on failure and on request."""
+
+import pytest
+
+from tests.harness.folders import Folder
+from tests.harness.manifests import config_map, crd, deployment, job, manifest
+from tests.harness.rollback import BadRelease, image, outcomes
+from tests.harness.site import Estate, text_of
+from tests.harness.waiting import eventually
+
+ROLLBACK = "estate.dev/rollback"
+pytestmark = pytest.mark.usefixtures("kubelet")
+
+
+def value(number):
+    return config_map("settings", {"key": str(number)})
+
+
+def live_value(site):
+    return int(site.get("ConfigMap", "settings")["data"]["key"])
+
+
+def ask(estate, what):
+    """Returns once the operator has acted."""
+    estate.annotate(ROLLBACK, str(what))
+    eventually(lambda: ROLLBACK not in estate.get()["metadata"].get("annotations", {}))
+    return estate
+
+
+@pytest.mark.parametrize("approval", ["Automatic", "Manual"])
+def test_a_bad_commit_is_rolled_back_and_the_next_good_one_ships(site, git, approval):
+    release = BadRelease(site, git, approval=approval)
+    release.ship()
+    assert release.is_rolled_back().startswith("Revision 2 was rolled back to 1: Deployment")
+    assert len(release.estate.events("RolledBack")) == 1
+    release.fix()
+
+
+def test_a_rollback_leaves_a_sharers_fields_and_a_contested_one(site, git):
+    release = BadRelease(site, git, config_map("shared", {"ours": "1"}))
+    site.estate("sharer", [config_map("shared", {"theirs": "1"}), config_map("dropped")]).ready()
+    site.patch("Deployment", "web", {"spec": {"replicas": 2}})
+    release.estate.refused("Conflict")
+    release.ship()
+    assert "kubectl-edit holds .spec.replicas" in release.is_rolled_back()
+    assert site.get("Deployment", "web")["spec"]["replicas"] == 2
+    assert site.get("ConfigMap", "shared")["data"] == {"ours": "1", "theirs": "1"}
+    assert site.members_of("ConfigMap", "dropped") == {"shop": "owner", "sharer": "owner"}
+
+
+def test_a_rollback_holds_across_a_restart_and_an_idle_commit_and_resume_tries_once(site, git, operator):
+    release = BadRelease(site, git)
+    estate = release.estate
+    release.ship(), release.is_rolled_back()
+    with operator.down():
+        site.delete("ConfigMap", "dropped")
+        text = (release.folder.repository.folder / "all.yaml").read_text()
+        head = release.folder.repository.commit({"all.yaml": "# a comment\n" + text})
+    eventually(lambda: site.get("ConfigMap", "dropped") and head in estate.status["attemptedRevision"])
+    estate.reconcile().refused("RolledBack")
+    assert (image(site), len(outcomes(estate))) == ("web:1", 3)
+    ask(estate.declare(timeout="2s"), "resume")
+    eventually(
+        lambda: [each[1] for each in outcomes(estate)[1:3]] == ["RolledBack", "Healthy"] and outcomes(estate)[0][0] == 5
+    )
+    estate.reconcile().refused("RolledBack")
+    assert (image(site), len(outcomes(estate))) == ("web:1", 5)
+
+
+def test_without_the_setting_a_failed_revision_stays_and_its_orphans_leave(site):
+    estate = site.estate("shop", [deployment("web"), config_map("dropped")], wait=True).ready()
+    estate.declare([deployment("web", "web:broken")], timeout="1s")
+    eventually(lambda: outcomes(estate) == [(2, "Failed"), (1, "Healthy")])
+    assert "Deployment" in estate.reconcile().status["history"][0]["message"]
+    assert (image(site), site.get("ConfigMap", "dropped")) == ("web:broken", None)
+
+
+def test_an_apply_that_fails_for_good_is_rolled_back_at_once(site):
+    site.create(config_map("foreign"))
+    estate = site.estate("shop", [value(1)], rollback="OnFailure").ready()
+    assert "belongs to no Estate" in estate.declare([value(2), config_map("foreign")]).refused("RolledBack")
+    assert (live_value(site), site.members_of("ConfigMap", "foreign")) == (1, {})
+
+
+def test_a_first_revision_that_fails_stays_and_says_why(site):
+    estate = site.estate("shop", [deployment("web", "web:broken")], rollback="OnFailure", timeout="1s")
+    eventually(lambda: estate.events("RollbackImpossible"))
+    estate.refused("Unhealthy")
+
+
+def test_a_revision_that_was_healthy_for_its_whole_trial_is_not_rolled_back(site):
+    estate = site.estate("shop", [deployment("web"), value(1)], rollback="OnFailure").ready()
+    estate.declare([deployment("web"), value(2)]).ready().declare(timeout="1s")
+    site.outlast_timeouts()
+    site.patch(
+        "Deployment", "web", {"spec": {"template": {"spec": {"initContainers": [{"name": "a", "image": "a:broken"}]}}}}
+    )
+    estate.until("Healthy", "Failed")
+    assert (outcomes(estate.reconcile()), live_value(site)) == ([(2, "Healthy"), (1, "Healthy")], 2)
+
+
+def test_a_rollback_does_not_delete_what_the_bad_revision_only_adopted(site):
+    uid = site.create(config_map("legacy"))["metadata"]["uid"]
+    estate = site.estate("shop", [value(1)], policy={"existing": "Adopt"}).ready()
+    ask(estate.declare([value(2), config_map("legacy"), config_map("added")]).ready(), 1)
+    eventually(lambda: site.get("ConfigMap", "added") is None)
+    assert "existed before" in estate.reconcile().holds(AwaitingApproval=["legacy"])["legacy"]
+    assert site.uid("ConfigMap", "legacy") == uid
+
+
+@pytest.mark.parametrize("fixed", [True, False])
+def test_a_rollback_asks_for_a_fix_before_it_deletes(site, git, fixed):
+    folder = Folder(git, "shop", value(1))
+    estate = folder.estate(site).ready()
+    folder.commit(value(2), config_map("added"))
+    uid = estate.reconcile().ready() and site.uid("ConfigMap", "added")
+    if fixed:
+        folder.commit(value(3), config_map("added"))
+    ask(estate, 1).until("Ready", "True" if fixed else "RolledBack")
+    estate.until("Pruned", "True")
+    assert (live_value(site), site.uid("ConfigMap", "added")) == ((3, uid) if fixed else (1, None))
+
+
+def test_a_rollback_needs_no_source_even_in_a_new_process(site, git, operator):
+    folder = Folder(git, "shop", value(1), config_map("dropped"))
+    estate = folder.estate(site).ready()
+    folder.commit(value(2), config_map("added"))
+    estate.reconcile().settled()
+    with operator.down():
+        folder.repository.down = True
+    assert "503" in ask(estate, 1).refused("RolledBack")
+    estate.until("Pruned", "True")
+    assert (live_value(site), site.names("ConfigMap")) == (1, {"keep-shop", "settings", "dropped"})
+    folder.repository.down = False
+    assert "503" not in estate.reconcile().refused("RolledBack")
+    assert live_value(site) == 1
+
+
+def test_a_child_is_rolled_back_and_its_parent_does_not_undo_that(site):
+    def child(number, **annotations):
+        spec = {"source": {"inline": text_of([value(number)])}}
+        return manifest("estate.dev/v1alpha1", "Estate", "child", spec=spec, annotations=annotations)
+
+    parent, inner = site.estate("parent", [child(1)]).ready(), Estate(site, "child")
+    inner.ready(), parent.declare([child(2)]).ready(), inner.ready()
+    ask(inner, 1).refused("RolledBack")
+    parent.reconcile().ready(), inner.reconcile()
+    assert live_value(site) == 1
+    parent.declare([child(3)]).ready(), inner.ready()
+    parent.declare([child(3, **{ROLLBACK: "2"})]).ready(), inner.refused("RolledBack")
+    parent.declare([child(4, **{ROLLBACK: "2"})]).ready(), inner.ready().reconcile()
+    assert (live_value(site), len(outcomes(inner))) == (4, 6)  # a declared request is acted on once
+
+
+def test_a_crd_keeps_its_newer_schema(site):
+    site.grant_everything()
+    old, new = crd(site.group), crd(site.group, versions=("v1", "v2"))
+    estate = site.estate("shop", [old, value(1)], scope={"clusterResources": True}).ready()
+    ask(estate.declare([new, value(2)]).ready(), 1).reconcile().refused("RolledBack")
+    versions = site.kube.get("CustomResourceDefinition", old["metadata"]["name"])["spec"]["versions"]
+    assert (live_value(site), len(versions)) == (1, 2)
+
+
+def test_an_object_that_cannot_go_back_does_not_stop_the_rest(site):
+    estate = site.estate("shop", [value(1), job("task")]).ready()
+    again = job("task", "task:2", annotations={"estate.dev/recreate": "true"})
+    assert "immutable" in ask(estate.declare([value(2), again]).ready(), 1).refused("RolledBack")
+    assert live_value(site) == 1
+
+
+@pytest.mark.parametrize(
+    ("wanted", "words"), [("3", "no revision 3"), ("2", "in force already"), ("last", "'last' is not")]
+)
+def test_a_bad_request_is_named_and_never_acted_on_later(site, wanted, words):
+    estate = site.estate("shop", [value(1)]).ready().declare([value(2)]).ready()
+    estate.annotate(ROLLBACK, wanted)
+    [message] = eventually(lambda: estate.events("RollbackRefused"))
+    assert words in message and "Choose one of 1." in message
+    estate.declare([value(3)]).ready().declare([value(4)]).ready().reconcile()
+    assert live_value(site) == 4
+    estate.annotate(ROLLBACK, None)
+    eventually(lambda: "warnings" not in estate.status)

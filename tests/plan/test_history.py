@@ -1,0 +1,90 @@
+"""How entries turn out, which are kept, and which one a rollback returns to."""
+
+from random import Random
+
+import pytest
+
+from estate.model.identity import Identity
+from estate.model.status import HistoryEntry
+from estate.plan import history, rollback
+from estate.plan.history import Trouble
+from tests.harness.pruning import subject
+
+WEB = Identity("apps", "Deployment", "team-a", "web")
+SLOW, FAILED = Trouble(WEB, "slow", True, False), Trouble(WEB, "failed", True, True)
+REFUSED = Trouble(WEB, "refused", False, False)
+ON_FAILURE = subject(rollback="OnFailure", history={"limit": 2}).spec
+
+
+def entry(number, outcome="Healthy", content=None, to=None, kept=True):
+    content = content or to or number
+    return HistoryEntry(
+        number=number,
+        revision=f"r{number}",
+        started_at="2026-01-01T00:00:00Z",
+        outcome=outcome,
+        rollback_to=to,
+        input_digest=f"input-{content}",
+        content_digest=f"content-{content}",
+        snapshot=f"sha256:{content:064}" if kept else None,
+    )
+
+
+@pytest.mark.parametrize(
+    ("before", "troubles", "inherited", "on_trial", "after"),
+    [
+        ("Progressing", [], (), True, "Healthy"),
+        ("Progressing", [SLOW, REFUSED], (), True, "Progressing"),
+        ("Progressing", [FAILED], (), True, "Failed"),
+        ("Progressing", [FAILED], [WEB], True, "Progressing"),
+        ("Progressing", [FAILED], None, True, "Progressing"),
+        ("Progressing", [FAILED], [WEB], False, "Failed"),
+        ("Progressing", [SLOW], (), False, "Progressing"),
+        ("Progressing", [REFUSED], (), False, "Failed"),
+        ("Healthy", [SLOW], (), True, "Progressing"),
+        ("Healthy", [FAILED], (), True, "Failed"),
+        ("Healthy", [FAILED], (), False, "Healthy"),
+        ("Failed", [SLOW], None, False, "Failed"),
+        ("Failed", [], (), False, "Healthy"),
+    ],
+)
+def test_an_outcome_follows_health_during_the_trial(before, troubles, inherited, on_trial, after):
+    assert history.judged(entry(1, before), troubles, inherited, on_trial=on_trial).outcome == after
+
+
+@pytest.mark.parametrize(
+    ("entries", "chosen"),
+    [
+        ([], None),
+        ([entry(1, "Failed")], None),
+        ([entry(4, "Failed"), entry(3, "Superseded"), entry(2, "Failed"), entry(1)], 1),
+        ([entry(3, "Failed"), entry(2, kept=False), entry(1)], 1),
+        ([entry(3, "Failed", content=1), entry(2, "Failed"), entry(1)], None),
+        ([entry(5, "Failed"), entry(4, to=1), entry(3, "RolledBack"), entry(2), entry(1)], 4),
+        ([entry(5, "Failed"), entry(4, "Superseded", to=1), entry(3, "RolledBack"), entry(2), entry(1)], 1),
+        ([entry(4, to=2), entry(3, "RolledBack"), entry(2), entry(1)], 1),
+    ],
+)
+def test_a_rollback_returns_to_the_last_healthy_revision_that_was_wanted(entries, chosen):
+    found = history.last_healthy(entries)
+    assert (found and found.number) == chosen
+
+
+def test_whatever_happens_the_way_back_is_kept_and_no_rollback_follows_another():
+    rollbacks = 0
+    for seed in range(300):
+        chance, entries, good = Random(seed), [entry(1)], 1
+        for _ in range(40):
+            number = entries[0].number + 1
+            if rollback.is_due(entries, ON_FAILURE):
+                target = history.last_healthy(entries)
+                assert (target.content_digest, entries[0].rollback_to) == (f"content-{good}", None), seed
+                new, rollbacks = entry(number, "Progressing", good, target.number), rollbacks + 1
+            else:
+                new = entry(number, "Progressing")
+            entries = history.retained(history.added(entries, new), ON_FAILURE)
+            troubles = chance.choices([[], [SLOW], [FAILED]], [1, 12, 2])[0]
+            entries[0] = history.judged(entries[0], troubles, (), on_trial=True)
+            good = number if not troubles and not new.rollback_to else good
+            assert len(entries) <= 10 and len({each.snapshot for each in entries} - {None}) <= 3
+    assert rollbacks > 300
