@@ -112,7 +112,9 @@ class Site:
 
     def outlast_timeouts(self):
         """Returns once the operator has seen a `timeout` of 2s pass, and so any of 1s that had begun before."""
-        witness = self.estate("witness", [deployment("witness", "web:broken")], timeout="2s", policy={"shared": "Refuse"})
+        witness = self.estate(
+            "witness", [deployment("witness", "web:broken")], timeout="2s", policy={"shared": "Refuse"}
+        )
         witness.until("Healthy", "Failed")
         witness.delete()
 

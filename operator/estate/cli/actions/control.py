@@ -17,13 +17,13 @@ from estate.views.estates import is_judged
 
 
 @dataclass(frozen=True)
-class Request:
+class Pending:
     what: str  # follows "Asked the Estate to"
     is_done: Callable[[Estate], bool]
     needs_ready: bool = False
 
 
-Ask = Callable[[Session, Estate, Choice], Awaitable[Request | None]]
+Ask = Callable[[Session, Estate, Choice], Awaitable[Pending | None]]
 
 
 async def run(session: Session, choice: Choice, ask: Ask, patience: float) -> int:
@@ -49,29 +49,29 @@ async def run(session: Session, choice: Choice, ask: Ask, patience: float) -> in
     return code
 
 
-async def suspend(session: Session, estate: Estate, _: Choice) -> Request | None:
+async def suspend(session: Session, estate: Estate, _: Choice) -> Pending | None:
     if estate.suspended:
         say(f"The Estate {estate.ref} is already suspended.")
         return None
     await session.change(estate, spec={"suspend": True})
-    return Request("stop", is_judged)
+    return Pending("stop", is_judged)
 
 
-async def resume(session: Session, estate: Estate, choice: Choice) -> Request | None:
+async def resume(session: Session, estate: Estate, choice: Choice) -> Pending | None:
     """Ending a suspension must not ship a revision that was rolled back, nor must a command that names no Estate."""
     if estate.suspended:
         # Null, and not false, so that we do not own a field that a manifest may declare later.
         await session.change(estate, spec={"suspend": None})
-        return Request("go on", is_judged)
+        return Pending("go on", is_judged)
     if estate.status.rollback and choice.names:
         await session.change(estate, annotations={marker.ROLLBACK: RESUME})
-        return Request("try its source again", lambda now: marker.ROLLBACK not in now.annotations and is_judged(now))
+        return Pending("try its source again", lambda now: marker.ROLLBACK not in now.annotations and is_judged(now))
     again = f" It is rolled back. To try its source again: {session.command('resume', estate.ref.name)}"
     say(f"The Estate {estate.ref} is not suspended.{again if estate.status.rollback else ''}")
     return None
 
 
-async def reconcile(session: Session, estate: Estate, choice: Choice) -> Request | None:
+async def reconcile(session: Session, estate: Estate, choice: Choice) -> Pending | None:
     if estate.suspended:
         message = f"Estate {estate.ref} is suspended. To go on: {session.command('resume', estate.ref.name)}"
         if choice.names:
@@ -85,7 +85,7 @@ async def reconcile(session: Session, estate: Estate, choice: Choice) -> Request
         handled = now.status.last_handled_reconcile
         return handled == token or (handled != before and handled == now.annotations.get(marker.RECONCILE))
 
-    return Request("reconcile", is_handled, needs_ready=True)
+    return Pending("reconcile", is_handled, needs_ready=True)
 
 
 async def _chosen(session: Session, choice: Choice) -> list[Estate]:
