@@ -1414,7 +1414,7 @@ spec:
                     description: Why.
                     type: string
                   rejected:
-                    description: The input and content digests of what is not applied again.
+                    description: 'What is not applied again: input and content digests, or a revision that could not be fetched.'
                     type: array
                     items:
                       type: string
@@ -1430,6 +1430,10 @@ spec:
                   refusal:
                     description: Why nothing was done.
                     type: string
+              declaredRollback:
+                description: The last value of that annotation that a manifest declared. It is acted on once, however often
+                  it is put back.
+                type: string
             description: What the operator last found.
             default:
               observedGeneration: -1

@@ -43,7 +43,7 @@ def test_rollback_shows_the_plan_asks_and_lasts_until_resume(cli, site, shop):
     plan = cli("rollback", "shop", input="n\n", code=1).stdout
     assert all(words in plan for words in ("- delete ConfigMap", "+ restore ConfigMap", ".data.key", "Not rolled back"))
     assert "pass --yes" in cli("rollback", "shop", code=2).stderr
-    assert "no revision 7. Choose one of 1" in cli("rollback", "shop", "--to", 7, "--yes", code=2).stderr
+    assert "no revision 7. It can return to 1" in cli("rollback", "shop", "--to", 7, "--yes", code=2).stderr
     for _ in range(2):  # the same request can be made again
         assert site.get("ConfigMap", "settings")["data"] == {"key": "2"}
         assert "RolledBack" in cli("rollback", "shop", "--to", 1, input="y\n").stdout

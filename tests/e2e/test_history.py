@@ -10,11 +10,9 @@ import pytest
 from tests.harness.folders import Folder
 from tests.harness.kube import KubeError
 from tests.harness.manifests import config_map, config_maps, deployment, secret
-from tests.harness.rollback import outcomes, snapshots, stored
+from tests.harness.rollback import ALWAYS_DENY, outcomes, snapshots, stored
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
-
-ALWAYS_DENY = {"kind": "Deny", "schedule": "* * * * *", "duration": "1h"}
 
 
 def value(number):

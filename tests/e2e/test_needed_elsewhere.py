@@ -162,3 +162,17 @@ def test_a_namespace_stays_for_an_object_that_a_waiting_estate_declares(site, sh
     giver.declare([KEEP])
     eventually(lambda: site.is_going("Namespace", other) or giver.condition("Pruned")["reason"] == "Protected")
     assert not site.is_going("Namespace", other)
+
+
+def test_a_crd_stays_for_the_head_of_an_estate_that_reaches_its_namespace_by_a_glob(new_site, git):
+    site, team, target = new_site(), new_site(), new_site()
+    site.grant_everything()
+    definition = crd(site.group)
+    spec = {"scope": {"clusterResources": True}, "prune": {"unprotect": ["CustomResourceDefinition"]}}
+    giver = site.estate("giver", [KEEP, definition], **spec).ready()
+    target.apply(role("widgets", rule(site.group, "widgets", "*")))
+    target.apply(binding("widgets", "widgets", team.namespace, role_kind="Role"))
+    theirs = Folder(git, "user")
+    theirs.estate(team, scope={"namespaces": [team.namespace, target.namespace[:-1] + "*"]}).ready()
+    theirs.commit(manifest(f"{site.group}/v1", "Widget", "wanted", namespace=target.namespace))
+    giver.declare([KEEP]).holds(Protected=[definition["metadata"]["name"]])

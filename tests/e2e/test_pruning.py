@@ -462,3 +462,11 @@ def test_the_limit_outlives_a_scope_that_hides_the_orphans(site):
     assert len(estate.declare(config_maps(30)).held("OverLimit")) == 12
     assert len(estate.declare(scope={"excludeKinds": ["Secret"]}).held("OutOfScope")) == 12
     assert len(estate.declare(scope={"excludeKinds": []}).held("OverLimit")) == 12
+
+
+def test_recreate_spares_an_object_whose_manifest_has_prune_disabled(site):
+    asked = {"estate.dev/recreate": "true"}
+    estate = site.estate("shop", [job("task", annotations=asked)]).ready()
+    uid = site.uid("Job", "task")
+    estate.declare([job("task", "task:2", annotations=asked | {"estate.dev/prune": "disabled"})]).refused("ApplyFailed")
+    assert site.uid("Job", "task") == uid

@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.folders import Folder
 from tests.harness.manifests import config_map, crd, deployment, job, manifest
-from tests.harness.rollback import BadRelease, image, outcomes
+from tests.harness.rollback import ALWAYS_DENY, BadRelease, image, outcomes, stored
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
@@ -148,8 +148,10 @@ def test_a_child_is_rolled_back_and_its_parent_does_not_undo_that(site):
     assert live_value(site) == 1
     parent.declare([child(3)]).ready(), inner.ready()
     parent.declare([child(3, **{ROLLBACK: "2"})]).ready(), inner.refused("RolledBack")
-    parent.declare([child(4, **{ROLLBACK: "2"})]).ready(), inner.ready().reconcile()
-    assert (live_value(site), len(outcomes(inner))) == (4, 6)  # a declared request is acted on once
+    inner.annotate(ROLLBACK, "resume")
+    eventually(lambda: inner.get()["metadata"]["annotations"].get(ROLLBACK) == "2")  # the parent puts it back
+    inner.reconcile().ready()
+    assert (live_value(site), len(outcomes(inner))) == (3, 6)  # a declared request is acted on once
 
 
 def test_a_crd_keeps_its_newer_schema(site):
@@ -159,6 +161,9 @@ def test_a_crd_keeps_its_newer_schema(site):
     ask(estate.declare([new, value(2)]).ready(), 1).reconcile().refused("RolledBack")
     versions = site.kube.get("CustomResourceDefinition", old["metadata"]["name"])["spec"]["versions"]
     assert (live_value(site), len(versions)) == (1, 2)
+    estate.declare([old, value(1)], windows=[ALWAYS_DENY]).refused("Frozen")  # a revert does take it back
+    [change] = estate.declare(windows=[]).ready().status["history"][0]["changes"]
+    assert change["object"]["kind"] == "CustomResourceDefinition"
 
 
 def test_an_object_that_cannot_go_back_does_not_stop_the_rest(site):
@@ -175,8 +180,56 @@ def test_a_bad_request_is_named_and_never_acted_on_later(site, wanted, words):
     estate = site.estate("shop", [value(1)]).ready().declare([value(2)]).ready()
     estate.annotate(ROLLBACK, wanted)
     [message] = eventually(lambda: estate.events("RollbackRefused"))
-    assert words in message and "Choose one of 1." in message
+    assert words in message and "It can return to 1." in message
     estate.declare([value(3)]).ready().declare([value(4)]).ready().reconcile()
     assert live_value(site) == 4
     estate.annotate(ROLLBACK, None)
     eventually(lambda: "warnings" not in estate.status)
+
+
+def test_on_failure_does_not_pass_over_a_healthy_revision_that_has_no_snapshot(site, kube):
+    site.create(config_map("foreign"))
+    estate = site.estate("shop", [value(1)]).ready().declare([value(2), config_map("added")]).ready()
+    estate.declare([value(3), config_map("added"), config_map("foreign")]).refused("AlreadyExists")
+    kube.delete("Secret", stored(estate, 2)["metadata"]["name"], "estate-system")
+    estate.declare(rollback="OnFailure")
+    assert "revision 2" in eventually(lambda: estate.events("RollbackImpossible"))[0].lower()
+    assert (live_value(site), outcomes(estate)[0]) == (3, (3, "Failed"))
+
+
+def test_a_commit_that_was_waiting_does_not_end_a_rollback_made_while_the_source_is_down(site, git, operator):
+    folder = Folder(git, "shop", value(1))
+    estate = folder.estate(site).ready()
+    folder.commit(value(2))
+    estate.reconcile().ready().declare(windows=[ALWAYS_DENY]).ready()
+    folder.commit(value(2), config_map("unrelated"))
+    estate.reconcile().refused("Frozen")
+    with operator.down():
+        folder.repository.down = True
+    ask(estate, 1).refused("RolledBack")
+    folder.repository.down = False
+    estate.declare(windows=[]).reconcile().refused("RolledBack")
+    assert live_value(site) == 1
+
+
+def test_a_rollback_and_a_resume_bring_back_the_passwords_of_their_revisions(site, git, operator):
+    template = '{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: "{{ randAlpha 12 }}"}}'
+    repository, passwords = git.repository(), []
+
+    def commit(version):
+        repository.commit(
+            {"Chart.yaml": f"{{apiVersion: v2, name: shop, version: {version}}}", "templates/db.yaml": template}
+        )
+
+    def note():
+        passwords.append(site.get("Secret", "db")["data"]["password"])
+
+    commit("1.0.0")
+    estate = site.estate("shop", source={"git": {"url": repository.url}}).ready()
+    note(), commit("1.0.1"), estate.reconcile().ready()
+    note(), ask(estate, 1).refused("RolledBack")
+    with operator.down():
+        note()
+    estate.reconcile().refused("RolledBack")
+    note(), ask(estate, "resume").ready(), note()
+    assert [passwords.index(each) for each in passwords] == [0, 1, 0, 0, 1]

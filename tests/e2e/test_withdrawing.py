@@ -121,3 +121,12 @@ def test_a_dropped_field_keeps_its_value_if_the_head_of_a_sharer_declares_it(sit
     folder.commit(config_map("shared", {"b": "1", "moved" if declared else "other": "1"}))
     giver.declare([KEEP, config_map("shared", {"a": "1"})]).settled()
     assert ("moved" in site.get("ConfigMap", "shared")["data"]) is declared
+
+
+def test_a_withdrawal_keeps_all_fields_for_a_sharer_that_does_not_answer(site, git):
+    theirs = Folder(git, "sharer", config_map("shared", {"theirs": "1"}))
+    theirs.estate(site).ready()
+    giver = site.estate("giver", [KEEP, config_map("shared", {"moving": "1"})]).ready()
+    with theirs.repository.stalled():
+        giver.declare([KEEP]).settled()
+        assert "moving" in site.get("ConfigMap", "shared")["data"]

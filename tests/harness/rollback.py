@@ -4,6 +4,8 @@ from tests.harness.folders import Folder
 from tests.harness.manifests import config_map, deployment
 from tests.harness.waiting import eventually
 
+ALWAYS_DENY = {"kind": "Deny", "schedule": "* * * * *", "duration": "1h"}
+
 
 def image(site, name="web"):
     return site.get("Deployment", name)["spec"]["template"]["spec"]["containers"][0]["image"]

@@ -11,8 +11,7 @@ from estate.plan.history import Trouble
 from tests.harness.pruning import subject
 
 WEB = Identity("apps", "Deployment", "team-a", "web")
-SLOW, FAILED = Trouble(WEB, "slow", True, False), Trouble(WEB, "failed", True, True)
-REFUSED = Trouble(WEB, "refused", False, False)
+SLOW, FAILED = Trouble(WEB, "slow", False), Trouble(WEB, "failed", True)
 ON_FAILURE = subject(rollback="OnFailure", history={"limit": 2}).spec
 
 
@@ -34,13 +33,12 @@ def entry(number, outcome="Healthy", content=None, to=None, kept=True):
     ("before", "troubles", "inherited", "on_trial", "after"),
     [
         ("Progressing", [], (), True, "Healthy"),
-        ("Progressing", [SLOW, REFUSED], (), True, "Progressing"),
+        ("Progressing", [SLOW], (), True, "Progressing"),
         ("Progressing", [FAILED], (), True, "Failed"),
         ("Progressing", [FAILED], [WEB], True, "Progressing"),
         ("Progressing", [FAILED], None, True, "Progressing"),
         ("Progressing", [FAILED], [WEB], False, "Failed"),
         ("Progressing", [SLOW], (), False, "Progressing"),
-        ("Progressing", [REFUSED], (), False, "Failed"),
         ("Healthy", [SLOW], (), True, "Progressing"),
         ("Healthy", [FAILED], (), True, "Failed"),
         ("Healthy", [FAILED], (), False, "Healthy"),
@@ -58,7 +56,7 @@ def test_an_outcome_follows_health_during_the_trial(before, troubles, inherited,
         ([], None),
         ([entry(1, "Failed")], None),
         ([entry(4, "Failed"), entry(3, "Superseded"), entry(2, "Failed"), entry(1)], 1),
-        ([entry(3, "Failed"), entry(2, kept=False), entry(1)], 1),
+        ([entry(3, "Failed"), entry(2, kept=False), entry(1)], None),
         ([entry(3, "Failed", content=1), entry(2, "Failed"), entry(1)], None),
         ([entry(5, "Failed"), entry(4, to=1), entry(3, "RolledBack"), entry(2), entry(1)], 4),
         ([entry(5, "Failed"), entry(4, "Superseded", to=1), entry(3, "RolledBack"), entry(2), entry(1)], 1),
@@ -66,8 +64,7 @@ def test_an_outcome_follows_health_during_the_trial(before, troubles, inherited,
     ],
 )
 def test_a_rollback_returns_to_the_last_healthy_revision_that_was_wanted(entries, chosen):
-    found = history.last_healthy(entries)
-    assert (found and found.number) == chosen
+    assert getattr(rollback.last_healthy(entries), "number", None) == chosen
 
 
 def test_whatever_happens_the_way_back_is_kept_and_no_rollback_follows_another():
@@ -77,7 +74,7 @@ def test_whatever_happens_the_way_back_is_kept_and_no_rollback_follows_another()
         for _ in range(40):
             number = entries[0].number + 1
             if rollback.is_due(entries, ON_FAILURE):
-                target = history.last_healthy(entries)
+                target = rollback.last_healthy(entries)
                 assert (target.content_digest, entries[0].rollback_to) == (f"content-{good}", None), seed
                 new, rollbacks = entry(number, "Progressing", good, target.number), rollbacks + 1
             else:

@@ -281,3 +281,20 @@ def test_a_digest_covers_everything_that_it_should_and_not_the_order():
     ]
     assert len(set(digests)) == len(digests)
     assert approval.propose("uid", "r1", None, [two, replace(one, takes=("x",))]).digest == digests[0]
+
+
+def test_the_grace_starts_when_the_revision_has_become_healthy():
+    waiting = pruning.step(PruneState(), facts(ONE, cause=Enforced("r1", unproven=True)), NOW)
+    [healthy] = pruning.step(waiting.state, facts(ONE), NOW + 100).departures
+    assert (healthy.hold.reason, healthy.hold.until) == ("Grace", NOW + 115)
+
+
+def test_a_withdrawal_that_waited_long_for_our_source_asks_its_sharer_again():
+    def given(as_of, **source):
+        sharer = peer(OTHER, SHARED, as_of=as_of)
+        return facts(SHARED, existing=[OTHER], peers=[sharer], source=Answer(ALWAYS, revision="r1", **source))
+
+    later = pruning.step(decide(given(NOW, doubt=BROKEN)).state, given(NOW), NOW + 60)
+    assert not later.actions and OTHER in later.questions.pending
+    [withdrawal] = pruning.step(later.state, given(NOW + 60), NOW + 60).actions
+    assert not withdrawal.unanswered

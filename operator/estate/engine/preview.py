@@ -62,7 +62,7 @@ async def preview(
     client.members.cover(client.discovery.catalog)
     try:
         await client.members.settled()
-        rendering = await random_values.kept(subject, client, rendering, (), status)
+        rendering = await random_values.kept(subject, client, rendering, status)
         latest = await revise(subject, client, ducks, name, rendering, None)
         if latest.objection:
             raise latest.objection

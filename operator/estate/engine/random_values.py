@@ -1,7 +1,7 @@
 """Keeps the values that a chart made up, such as passwords, for as long as its inputs stay the same."""
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import replace
 
 from estate.cluster.errors import ApiError
@@ -14,15 +14,24 @@ from estate.model.status import Status
 from estate.plan.desired import Declared
 from estate.plan.subject import Subject
 
+Recall = Callable[[Rendering], Awaitable[Rendering | None]]
+
 
 async def kept(
-    subject: Subject, client: MemberClient, rendering: Rendering, earlier: Iterable[Rendering], status: Status
+    subject: Subject,
+    client: MemberClient,
+    rendering: Rendering,
+    status: Status,
+    earlier: Iterable[Rendering] = (),
+    recall: Recall | None = None,
 ) -> Rendering:
-    """An earlier rendering of the same inputs has them. Without one, as for `estate plan`, the members do."""
+    """An earlier rendering of the same inputs has them, or a snapshot. Without either, the members do."""
     if not rendering.volatile:
         return rendering
     if same := next((each for each in earlier if each.key == rendering.key), None):
         return same
+    if recall and (stored := await recall(rendering)):
+        return stored
     return await _read_back(subject, client, rendering) if rendering.key == status.render_digest else rendering
 
 

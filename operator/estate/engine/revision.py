@@ -10,7 +10,7 @@ from estate.engine import random_values, targets
 from estate.engine.client import MemberClient
 from estate.model.content import Rendering
 from estate.model.identity import Identity
-from estate.model.json import digest
+from estate.model.json import Json, digest
 from estate.model.marker import Role
 from estate.model.problem import Problem
 from estate.model.spec import Spec
@@ -57,17 +57,28 @@ async def revise(
     ):
         return replace(last, name=name, expansion=expansion)
     desired = await _prepared(subject, client, expansion, last.desired if last else None)
-    deciding = spec.model_dump(include={"scope", "conflicts", "depends_on"})
-    basis = digest([rendering.key, deciding, spec.policy.drift, spec.policy.existing, spec.policy.shared])
+    basis, for_each = _basis(rendering, spec), _for_each(spec)
     key = digest([basis, content := _hash(declared.payload for declared in desired.objects.values())])
-    for_each = [entry.model_dump(exclude_defaults=True) for entry in spec.for_each]
     if for_each or rendering.volatile:
         own = await _prepared(subject, client, Expansion(rendering.manifests), desired) if for_each else desired
         content = _hash(random_values.left_out(declared, rendering) for declared in own.objects.values())
-    digests = digest([basis, for_each]), digest([content, for_each])
+    digests = input_digest(rendering, spec), digest([content, for_each])
     owns = frozenset(identity for identity, declared in desired.objects.items() if declared.role is Role.OWNER)
     objection = check_scope(desired, subject.bounds)
     return Revision(name, spec, rendering, expansion, desired, basis, key, digests, objection, owns)
+
+
+def input_digest(rendering: Rendering, spec: Spec) -> str:
+    return digest([_basis(rendering, spec), _for_each(spec)])
+
+
+def _basis(rendering: Rendering, spec: Spec) -> str:
+    deciding = spec.model_dump(include={"scope", "conflicts", "depends_on"})
+    return digest([rendering.key, deciding, spec.policy.drift, spec.policy.existing, spec.policy.shared])
+
+
+def _for_each(spec: Spec) -> list[Json]:
+    return [entry.model_dump(exclude_defaults=True) for entry in spec.for_each]
 
 
 def _hash(payloads: Iterable[bytes]) -> str:

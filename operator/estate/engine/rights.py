@@ -2,11 +2,12 @@
 
 from collections.abc import Collection
 
-from estate.cluster.api import Api, account_user
+from estate.cluster.api import Api, Selection, account_user
 from estate.cluster.discovery import Discovery
 from estate.cluster.errors import ApiError
 from estate.model.estate import Estate
 from estate.model.identity import Identity
+from estate.model.resource import NAMESPACES
 from estate.plan.peers import ANY, Unknown, place_of, places_within
 from estate.plan.scope import NAMESPACE
 
@@ -19,6 +20,7 @@ class Rights:
         self._discovery = discovery
         self._served = served
         self._allowed: dict[tuple[str, Identity], bool] = {}
+        self._namespaces: list[str] | None = None
         self._names: dict[tuple[str, str], set[str]] = {}
 
     async def writable(self, estate: Estate, objects: Collection[Identity]) -> set[Identity] | Unknown:
@@ -44,7 +46,10 @@ class Rights:
 
     async def _may_patch_within(self, account: Api | None, user: str, estate: Estate, place: Identity) -> bool:
         kinds = [kind for kind, resource in self._discovery.catalog.preferred.items() if resource.namespaced]
-        for each in places_within(estate, place, kinds):
+        if place.namespace == ANY and self._namespaces is None:  # a scope may name them by a glob
+            found = await self._api.list(NAMESPACES, Selection(metadata_only=True))
+            self._namespaces = [each["metadata"]["name"] for each in found]
+        for each in places_within(estate, place, kinds, self._namespaces or ()):
             if await self._may_patch(account, user, each):
                 return True
         return False

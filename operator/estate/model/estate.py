@@ -6,6 +6,7 @@ from typing import Self
 
 from pydantic import ValidationError
 
+from estate.model import marker
 from estate.model.identity import EstateRef
 from estate.model.json import Json, dig
 from estate.model.problem import Problem, Reason
@@ -22,6 +23,7 @@ class Estate:
     deleting: bool
     finalizers: tuple[str, ...]
     annotations: Mapping[str, str]  # only those under estate.dev
+    parents: tuple[EstateRef, ...]  # those whose label it carries
     spec: Spec | Problem  # a Problem when the installed CRD let through what this release cannot read
     account: str  # spec.serviceAccountName, known even then
     status: Status
@@ -39,6 +41,7 @@ class Estate:
             deleting="deletionTimestamp" in metadata,
             finalizers=tuple(metadata.get("finalizers") or ()),
             annotations={k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith("estate.dev/")},
+            parents=tuple(filter(None, map(marker.estate_of_key, metadata.get("labels") or ()))),
             spec=earlier.spec if earlier and same_spec else _spec(body.get("spec")),
             account=str(dig(body, "spec", "serviceAccountName") or "estate"),
             status=_status(body.get("status")),

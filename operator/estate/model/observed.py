@@ -83,7 +83,7 @@ class Observed:
             # What names another object is a copy, whatever else it carries.
             estates=_estates(metadata.get("labels") or {}, entries) if names_itself or named is None else {},
             names_itself=names_itself,
-            prune_disabled=_is_kept(metadata),
+            prune_disabled=is_kept(metadata),
             made_for=marker.MADE_FOR in annotations,
             provenances=tuple(
                 (estate, value) for key, value in annotations.items() if (estate := marker.estate_of_key(key))
@@ -129,7 +129,7 @@ def tags_of(metadata: Json) -> frozenset[tuple[str, str, str]]:
     )
 
 
-def _is_kept(metadata: Json) -> bool:
+def is_kept(metadata: Json) -> bool:
     """What Flux or Argo CD was told to keep is kept too."""
     marks = {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
     argo = str(marks.get("argocd.argoproj.io/sync-options")).lower()

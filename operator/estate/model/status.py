@@ -184,7 +184,7 @@ class Rollback(Model):
     cause: str
     """Why."""
     rejected: list[str]
-    """The input and content digests of what is not applied again."""
+    """What is not applied again: input and content digests, or a revision that could not be fetched."""
 
 
 class RollbackRequest(Model):
@@ -254,3 +254,5 @@ class Status(Model):
     """Present while the revision in force is one that was returned to."""
     rollback_request: RollbackRequest | None = None
     """Present while the annotation estate.dev/rollback is."""
+    declared_rollback: str | None = None
+    """The last value of that annotation that a manifest declared. It is acted on once, however often it is put back."""

@@ -64,6 +64,10 @@ class Confirmation:
         """A suspended Estate polls its source only while it is asked, and its claim may end."""
         _ask(self.asks.standing, claimers, since)
 
+    def unanswered(self, departure: Departure, current: Round) -> list[EstateRef]:
+        sharers = ((ref, self._facts.peers.answers.get(ref)) for ref in departure.orphan.live.estates)
+        return [ref for ref, answer in sharers if answer and (answer.doubt or answer.as_of < current.since)]
+
     def _is_listed(self, departure: Departure, since: float) -> bool:
         lists = [(self._facts.listed_at, since)]
         if departure.verb is Action.DELETE and order.is_container(departure.identity):
@@ -138,7 +142,7 @@ class Confirmation:
         """
         now = self._now
         if current.failed:
-            return Round(current.began, now)
+            return Round(now, now)
         slack = max(1, current.renewals - _STRICT_RENEWALS)
         ages = (now - each.as_of - min(each.took, PROMPT_SECONDS) for each in answers.values())
         if not (current.held and slack == 1) and all(age <= PROMPT_SECONDS * slack for age in ages):

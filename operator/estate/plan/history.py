@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple
 
 from estate.model.identity import Identity
@@ -25,23 +26,19 @@ class Trouble(NamedTuple):
 
     identity: Identity
     message: str
-    applied: bool
-    failed: bool  # waiting will not mend it
+    failed: bool  # waiting will not mend it, or has not
 
 
-def troubles(found: Findings) -> list[Trouble]:
-    """A contested field is none: the rest of its object is applied."""
+def troubles(found: Findings, overdue: bool) -> list[Trouble]:
+    """`overdue` says that applies have been failing for `timeout`. A contested field is no trouble."""
     unapplied = [
         Trouble(
-            i, o.message if o.standing is Standing.FAILED else f"{i}: {o.message or 'not sent'}", False, o.permanent
+            i, o.message if o.standing is Standing.FAILED else f"{i}: {o.message or 'not sent'}", o.permanent or overdue
         )
         for i, o in found.outcomes.items()
         if o.is_unapplied
     ]
-    unhealthy = [
-        Trouble(note.identity, f"{note.identity}: {note.message}", True, note.reason == State.FAILED)
-        for note in found.unhealthy
-    ]
+    unhealthy = [Trouble(n.identity, f"{n.identity}: {n.message}", n.reason == State.FAILED) for n in found.unhealthy]
     return sorted([*unapplied, *unhealthy], key=lambda each: (not each.failed, each.identity))
 
 
@@ -59,10 +56,9 @@ def judged(
     """
     if entry.outcome == "Healthy" and not on_trial:
         return entry
+    fatal = [each for each in found if each.failed]
     if on_trial:
-        fatal = [each for each in found if each.failed and inherited is not None and each.identity not in inherited]
-    else:
-        fatal = [each for each in found if each.failed or not each.applied]
+        fatal = [each for each in fatal if inherited is not None and each.identity not in inherited]
     if found and not fatal and entry.outcome == "Failed":
         return entry
     outcome = "Failed" if fatal else "Progressing" if found else "Healthy"
@@ -76,35 +72,25 @@ def added(entries: Entries, new: HistoryEntry) -> list[HistoryEntry]:
     if earlier and (new.rollback_to or earlier[0].outcome == "Progressing"):
         earlier[0] = earlier[0].model_copy(update={"outcome": "RolledBack" if new.rollback_to else "Superseded"})
     every = [new, *earlier]
-    kept, healthy = every[:MOST_REVISIONS], _fallback(every)
+    kept, healthy = every[:MOST_REVISIONS], next(healthy_before(every), None)
     return [*kept[:-1], healthy] if healthy and healthy not in kept else kept
 
 
-def last_healthy(entries: Entries) -> HistoryEntry | None:
-    """The revision to return to from the one in force."""
-    return next((each for each in _healthy(entries) if each.content_digest != entries[0].content_digest), None)
-
-
-def _fallback(entries: Entries) -> HistoryEntry | None:
-    """What the revision in force, or the next, would return to unless this one is healthy."""
-    return next(_healthy(entries), None)
-
-
-def _healthy(entries: Entries) -> Iterator[HistoryEntry]:
-    """Before the one in force. What a rollback has passed over was not wanted."""
+def healthy_before(entries: Entries) -> Iterator[HistoryEntry]:
+    """Before the one in force, newest first. What a rollback has passed over was not wanted."""
     newest = entries[0].number if entries else 0
     for entry in entries:
         if entry.number <= newest:
             newest = entry.rollback_to or newest
-            if entry is not entries[0] and entry.outcome == "Healthy" and entry.snapshot:
+            if entry is not entries[0] and entry.outcome == "Healthy":
                 yield entry
 
 
 def retained(entries: Entries, spec: Spec) -> list[HistoryEntry]:
     """Snapshots past `history.limit` are given up, but not that of the last healthy revision while it may be needed."""
     kept = list(dict.fromkeys(each.snapshot for each in entries if each.snapshot))[: spec.history.limit]
-    if kept and (spec.rollback == "OnFailure" or entries[0].outcome != "Healthy") and (healthy := _fallback(entries)):
-        kept.append(str(healthy.snapshot))
+    if kept and (spec.rollback == "OnFailure" or entries[0].outcome != "Healthy"):
+        kept += (each.snapshot for each in islice(healthy_before(entries), 1) if each.snapshot)
     return [each if each.snapshot in (None, *kept) else each.model_copy(update={"snapshot": None}) for each in entries]
 
 

@@ -93,6 +93,7 @@ class Departure:
     hold: Hold | None
     gives_up: frozenset[str] = frozenset()  # what approving it would delete along with a Namespace or CRD
     instead_of: Hold | None = None  # the hold that the Estate's deletion has turned into this release
+    unanswered: Sequence[EstateRef] = ()  # sharers that a withdrawal has stopped waiting for
 
     @property
     def identity(self) -> Identity:

@@ -58,12 +58,14 @@ class Needs:
         self,
         subject: Subject,
         children: Mapping[Identity, Collection[Identity]],
+        parents: Mapping[Identity, Collection[EstateRef]],
         claimed: Mapping[Identity, Collection[EstateRef]],
         now: float,
     ) -> None:
         """`children` are the child Estates that are orphans or were released, each with what it reads and acts as."""
         self._subject = subject
         self._children = children
+        self._parents = parents
         self._claimed = claimed
         self._now = now
         self._judged: dict[Identity, Departure] = {}
@@ -92,6 +94,8 @@ class Needs:
         for identity, needs in self._children.items():
             if departure.identity not in needs or str(identity) in departure.orphan.waived(departure.verb):
                 continue
+            if any(owner in self._parents.get(identity, ()) for owner in departure.orphan.other_owners):
+                continue  # it has moved with the child
             child = self._judged.get(identity)
             message = f"the child {identity} still needs it. Delete that Estate, declare this again, or {APPROVE}"
             waives = frozenset([str(identity)])

@@ -70,14 +70,15 @@ def reaches(estate: Estate, place: Identity) -> bool:
     return bounds.allows(place.group_kind) if place.namespace == ANY else bounds.covers(place)
 
 
-def places_within(estate: Estate, place: Identity, kinds: Iterable[Kind]) -> list[Identity]:
+def places_within(estate: Estate, place: Identity, kinds: Iterable[Kind], namespaces: Iterable[str]) -> list[Identity]:
     """Where to try an Estate's rights, for a place with ANY. `kinds` are the namespaced ones."""
     if place.kind == ANY:
         places = (Identity(kind.group, kind.name, place.namespace, "") for kind in kinds)
         return [each for each in places if would_join(estate, each)]
     scope = estate.spec.scope.namespaces if isinstance(estate.spec, Spec) else ()
     named = [name for name in scope if "*" not in name and "?" not in name]
-    return [place._replace(namespace=name) for name in dict.fromkeys(("", estate.ref.namespace, *named))]
+    matched = (name for name in namespaces if would_join(estate, place._replace(namespace=name)))
+    return [place._replace(namespace=name) for name in dict.fromkeys(("", estate.ref.namespace, *named, *matched))]
 
 
 def is_within(identity: Identity, place: Identity | None) -> bool:

@@ -47,6 +47,7 @@ class Facts:
     existing: Collection[EstateRef] = ()  # of the Estates named on what was found
     lifelines: Collection[Identity] = ()
     children: Mapping[Identity, Collection[Identity]] = field(default_factory=dict)
+    parents: Mapping[Identity, Collection[EstateRef]] = field(default_factory=dict)  # of those children
     contents: Mapping[Identity, Contents] = field(default_factory=dict)
     acted_at: float = NEVER  # when this pass last wrote or waited; a container is listed again after that
     refusals: Mapping[str, Refusal] = field(default_factory=dict)  # of the last step's actions, by UID

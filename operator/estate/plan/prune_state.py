@@ -46,6 +46,7 @@ class Track:
     since: float
     round: Round | None = None
     retry: Retry | None = None
+    unproven: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -61,7 +61,7 @@ class _Step:
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._claims = self._takers.claims(_at_stake(facts))
-        self._needs = Needs(subject, facts.children, self._claims, now)
+        self._needs = Needs(subject, facts.children, facts.parents, self._claims, now)
         self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
 
@@ -99,6 +99,12 @@ class _Step:
         hold = departure.hold or self._refused(departure) or self._confirm(departure)
         if hold is None and departure.verb is not Action.RELEASE:
             hold = self._needs.turn(departure, contents)
+        if (
+            hold is None
+            and departure.verb is Action.WITHDRAW
+            and (asked := self._tracks[departure.orphan.live.uid].round)
+        ):
+            departure = replace(departure, unanswered=self._confirmation.unanswered(departure, asked))
         return self._after_timeout(replace(departure, hold=hold))
 
     def _with_needs(self, departure: Departure) -> Departure:
@@ -150,6 +156,9 @@ class _Step:
 
     def _track(self, uid: str) -> Track:
         track = self._state.tracks.get(uid) or Track(self._now)
+        unproven = isinstance(self._facts.cause, Enforced) and self._facts.cause.unproven
+        if unproven != track.unproven:  # the grace starts with health, since a pod may crash soon after it starts
+            track = replace(track, since=self._now, unproven=unproven)
         if (refusal := self._facts.refusals.get(uid)) is None:
             return track
         attempts = track.retry.attempts + 1 if track.retry else 1

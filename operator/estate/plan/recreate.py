@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
-from estate.model.observed import Observed
+from estate.model.observed import Observed, is_kept
 from estate.plan import order
 from estate.plan.leaving import is_protected
 from estate.plan.needs import Contents
@@ -20,7 +20,9 @@ def is_wanted(subject: Subject, step: Step, target: Observed, refusal: str) -> b
     """`refusal` is what the server said to the update."""
     declared = step.declared
     asked = declared.recreate and step.fresh and declared.role is Role.OWNER and _IMMUTABLE.search(refusal)
-    kept = target.prune_disabled or target.foreign_owners(subject.holder.manager)
+    kept = (
+        target.prune_disabled or is_kept(declared.body()["metadata"]) or target.foreign_owners(subject.holder.manager)
+    )
     ours = target.role(subject.ref) is Role.OWNER
     return bool(asked) and ours and not kept and not is_protected(target.identity, subject.spec.prune)
 

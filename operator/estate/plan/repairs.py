@@ -20,6 +20,8 @@ Terms = tuple[bytes, Action, str | None]
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
     """Status says that these objects were applied, bar what it lists, so whatever differs from them is drift."""
     unapplied = {each.object.identity for each in (*status.failed, *status.held) if each.object}
+    if status.rollback:  # it has left them as they were
+        unapplied.update(desired.definitions.values())
     return {
         i: Record(declared.payload, None, owed=owed) for i, declared in desired.objects.items() if i not in unapplied
     }

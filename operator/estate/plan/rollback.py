@@ -9,7 +9,7 @@ from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, Rollback
 from estate.model.wording import listing
-from estate.plan import order
+from estate.plan import history, order
 from estate.plan.history import Entries
 from estate.plan.outcome import APPLIED, Action
 from estate.plan.policy import Plan
@@ -29,16 +29,22 @@ def is_unproven(entries: Entries, spec: Spec) -> bool:
     return pending and spec.rollback == "OnFailure"
 
 
+def last_healthy(entries: Entries) -> HistoryEntry | str:
+    """Or why it cannot be returned to. None is skipped, since going further back would undo what was sound."""
+    found = next((each for each in history.healthy_before(entries) if each.number != entries[0].rollback_to), None)
+    return requested(entries, str(found.number)) if found else "No earlier revision was healthy."
+
+
 def requested(entries: Entries, value: str) -> HistoryEntry | str:
-    """The entry that a person names, or why it cannot be returned to."""
-    possible = [e.number for e in entries if e.snapshot and e.content_digest != entries[0].content_digest]
-    advice = f"Choose one of {listing(possible)}." if possible else "No revision can be returned to."
+    """The entry with that number, or why it cannot be returned to."""
+    possible = [each.number for each in entries if each.snapshot not in (None, entries[0].snapshot)]
+    advice = f"It can return to {listing(possible)}." if possible else "It can return to none."
     if not re.fullmatch("[0-9]{1,9}", value):
         return f"{value[:40]!a} is not the number of a revision. {advice}"
     entry = next((each for each in entries if each.number == int(value)), None)
     if entry is None:
         return f"The history has no revision {value}. {advice}"
-    if entry.content_digest == entries[0].content_digest:
+    if entry is entries[0] or (entry.snapshot and entry.snapshot == entries[0].snapshot):
         return f"What revision {value} declares is in force already. {advice}"
     return entry if entry.snapshot else f"Revision {value} has no snapshot. {advice}"
 
@@ -46,15 +52,17 @@ def requested(entries: Entries, value: str) -> HistoryEntry | str:
 def begun(
     entries: Entries, target: HistoryEntry, earlier: Rollback | None, cause: str, waiting: Collection[str] = ()
 ) -> Rollback:
-    """`waiting` are the digests of a newer revision that is not to follow either."""
+    """`waiting` are the digests of a newer revision that is not to follow either, or else its name."""
     given_up = earlier.rejected if earlier else [entries[0].input_digest, entries[0].content_digest]
     rejected = set(given_up).union(waiting) - {target.input_digest, target.content_digest}
     return Rollback(from_=entries[0].number, to=target.number, cause=cause, rejected=sorted(rejected))
 
 
-def rejects(rollback: Rollback | None, digests: Collection[str]) -> bool:
-    """A revision is the same as before if it has the same inputs or the same content."""
-    return rollback is not None and any(each in rollback.rejected for each in digests)
+def having_seen(rollback: Rollback, name: str, digests: Collection[str], in_force: Collection[str]) -> Rollback:
+    """A revision that was known only by name has been rendered. New values under that name may be the fix."""
+    if name not in rollback.rejected:
+        return rollback
+    return rollback.model_copy(update={"rejected": sorted({*rollback.rejected, *digests} - {name, *in_force})})
 
 
 def without_definitions(plan: Plan) -> Plan:

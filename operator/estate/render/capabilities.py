@@ -11,6 +11,7 @@ _ASKED_BY_NAME = re.compile(rb'APIVersions\.Has\s+\\?"([^"\\]*)\\?"')
 _ASKED_BY_VALUE = re.compile(rb'APIVersions\.Has(?!\s+\\?"[^"\\]*\\?")')
 _LISTED = re.compile(rb"APIVersions(?!\.Has)")
 _DUMPED = re.compile(rb"to\w{1,12} +[$.\w]{0,99}Capabilities\b(?!\.)|Capabilities\s*\|")
+_API = re.compile(rb"(?<![-a-z0-9.])[-a-z0-9]{1,63}\.[-a-z0-9.]{1,253}/v[0-9][a-z0-9]*")
 _WORD = re.compile(rb"[-a-z0-9.]+")
 
 
@@ -20,6 +21,7 @@ class CapabilityUse:
     every_api: bool = False
     apis: frozenset[str] = frozenset()
     groups: frozenset[str] | None = None  # where names are computed: each word in the chart that could be a group
+    mentioned: frozenset[str] = frozenset()  # where names are computed or listed: each group/version in the chart
 
     @classmethod
     def of(cls, texts: Iterable[bytes]) -> "CapabilityUse":
@@ -32,7 +34,9 @@ class CapabilityUse:
             words = {word.strip(b".") for word in _WORD.findall(text)}
             groups = frozenset(word.decode() for word in words if b"." in word)
         apis = frozenset(name.decode(errors="replace") for name in _ASKED_BY_NAME.findall(text))
-        return cls(dumped or b"KubeVersion" in text, dumped or bool(_LISTED.search(text)), apis, groups)
+        every_api = dumped or bool(_LISTED.search(text))
+        mentioned = frozenset(api.decode() for api in _API.findall(text)) if every_api or groups else frozenset()
+        return cls(dumped or b"KubeVersion" in text, every_api, apis, groups, mentioned)
 
     def answers(self, target: Target) -> list[str]:
         version = [target.kube_version] if self.version else []
@@ -41,8 +45,8 @@ class CapabilityUse:
         return version + [api for api in api_versions(target.catalog) if self._concerns(api)]
 
     def unanswerable(self, catalog: Catalog) -> list[str]:
-        """What is asked by name of a group whose server is down. A "no" would prune the objects that depend on it."""
-        doubtful = {api for api in self.apis if api.partition("/")[0] in catalog.stale}
+        """What may be asked of a group whose server is down. A "no" would prune the objects that depend on it."""
+        doubtful = {api for api in self.apis | self.mentioned if api.partition("/")[0] in catalog.stale}
         return sorted(doubtful.difference(api_versions(catalog)))
 
     def _concerns(self, api: str) -> bool:

@@ -65,10 +65,14 @@ async def resume(session: Session, estate: Estate, choice: Choice) -> Pending | 
         return Pending("go on", is_judged)
     if estate.status.rollback and choice.names:
         await session.change(estate, annotations={marker.ROLLBACK: RESUME})
-        return Pending("try its source again", lambda now: marker.ROLLBACK not in now.annotations and is_judged(now))
+        return Pending("try its source again", _has_resumed)
     again = f" It is rolled back. To try its source again: {session.command('resume', estate.ref.name)}"
     say(f"The Estate {estate.ref} is not suspended.{again if estate.status.rollback else ''}")
     return None
+
+
+def _has_resumed(estate: Estate) -> bool:
+    return estate.annotations.get(marker.ROLLBACK) != RESUME and is_judged(estate)
 
 
 async def reconcile(session: Session, estate: Estate, choice: Choice) -> Pending | None:

@@ -13,6 +13,7 @@ from estate.model.estate import Estate
 from estate.model.observed import Observed
 from estate.model.problem import Problem
 from estate.model.spec import Spec
+from estate.plan.leaving import Departure, Orphan
 from estate.plan.outcome import Action
 from estate.plan.subject import Subject
 from estate.views.estates import ready_of
@@ -62,7 +63,7 @@ async def _release_now(session: Session, estate: Estate, spec: Spec, live: Obser
     client = MemberClient(session.api, session.discovery, Members(session.api))
     try:
         await Leaver(subject, client, Peers.of_user(subject, session.api, session.discovery)).leave(
-            live, Action.RELEASE
+            Departure(Orphan(live, 0), Action.RELEASE, None)
         )
     except Stale as stale:
         raise Failure(f"{stale} meanwhile, so it was left alone. Look at it, and try again.") from stale

@@ -9,8 +9,7 @@ from estate.cli.session import Session
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.status import HistoryEntry
-from estate.plan.history import last_healthy
-from estate.plan.rollback import requested
+from estate.plan.rollback import last_healthy, requested
 from estate.views.history import rollback_plan
 
 
@@ -35,8 +34,9 @@ async def _target(opened: Session, name: str, to: int | None) -> tuple[Estate, H
     target = last_healthy(entries) if to is None else requested(entries, str(to))
     if isinstance(target, HistoryEntry):
         return estate, target
-    cause = target or "No earlier revision was healthy and has a snapshot. Name one with --to."
-    raise Failure(f"{estate.ref} cannot be rolled back. {cause} See: {opened.command('history', name)}")
+    raise Failure(
+        f"{estate.ref} cannot be rolled back. {target} To choose one for --to: {opened.command('history', name)}"
+    )
 
 
 async def _ask(opened: Session, shown: Estate, value: str, patience: float) -> None:
@@ -54,7 +54,7 @@ async def _ask(opened: Session, shown: Estate, value: str, patience: float) -> N
         return now.status.rollback_request.refusal if now.status.rollback_request else None
 
     estate = await opened.wait(
-        estate.ref, lambda now: marker.ROLLBACK not in now.annotations or bool(refusal(now)), patience
+        estate.ref, lambda now: now.annotations.get(marker.ROLLBACK) != value or bool(refusal(now)), patience
     )
     if refused := refusal(estate):
         await opened.change(estate, annotations={marker.ROLLBACK: None})

@@ -9,7 +9,7 @@ from estate.cluster.errors import ApiError
 from estate.controllers.estate import rollbacks
 from estate.controllers.estate.context import Pass
 from estate.controllers.estate.finalizer import finalize, tell_what_is_left
-from estate.controllers.estate.reconcile import reconcile
+from estate.controllers.estate.reconcile import reconcile, render
 from estate.controllers.estate.services import Services
 from estate.controllers.estate.state import EstateState
 from estate.controllers.estate.status import Reporter
@@ -116,8 +116,7 @@ class EstateController:
             state.cannot_follow(estate.spec, questions, (no_account or problem).reason)
         else:
             state.follow(this.subject.spec, questions, active=False)
-            with suppress(Problem):  # the answer has it
-                await state.source.render(this.subject, this.client, state.applied.revision, estate.status)
+            await render(this)
         await self._reporter.publish(state, estate, report := Report(problem))
         return report
 

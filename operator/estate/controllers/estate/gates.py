@@ -24,7 +24,8 @@ async def start(this: Pass, latest: Revision) -> Rollout:
     subject, state, applied, status = this.subject, this.state, this.state.applied, this.estate.status
     if applied.revision is None and latest.key == status.applied_digest:
         applied.restore(latest, status)
-    new = applied.is_new(latest)
+    after_rollback = state.history.rollback is not None  # even a revert then changes what the rollback left alone
+    new = applied.is_new(latest) or after_rollback
     if faults := windows.faults(subject.spec.windows):
         raise Problem(Reason.INVALID_SPEC, faults[0], permanent=True)
     if new and (problem := await dependencies.unmet(subject, this.client.account, this.peers)):
@@ -32,7 +33,7 @@ async def start(this: Pass, latest: Revision) -> Rollout:
     rollout = await planner.plan(
         subject, this.client, this.peers, latest, applied.records_for(latest), applied.returns()
     )
-    if new and not state.history.has(latest):
+    if after_rollback or (new and not state.history.has(latest)):
         await _windows(this, latest, rollout)
     cleared = all(repairs.is_cleared(step, applied.cleared) for step in rollout.plan.steps)
     manual = subject.spec.approval == "Manual" and (new or not cleared)
@@ -40,7 +41,8 @@ async def start(this: Pass, latest: Revision) -> Rollout:
         await _preflight(this, latest, rollout, compare=manual)
     granted = await _approval(this, latest, rollout) if manual else None
     same_commit = latest.name == (applied.revision.name if applied.revision else status.revision)
-    await revisions.put_in_force(this, latest, rollout, None if same_commit and status.history else state.source.commit)
+    commit = None if same_commit and status.history else state.source.commit
+    await revisions.put_in_force(this, latest, rollout, commit, anew=after_rollback)
     state.history.set_rollback(None)
     if granted:
         state.pruner.grant(granted)

@@ -1,14 +1,18 @@
 """An Estate's history and its rollback. A new process reads both from status."""
 
+import math
 from collections.abc import Sequence
 
 from estate.engine.revision import Revision
 from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.problem import Problem
+from estate.model.schema import seconds
 from estate.model.spec import Spec
 from estate.model.status import Finding, HistoryEntry, Rollback, RollbackRequest, Status
 from estate.plan import history, rollback
+from estate.plan.masking import one_line
+from estate.plan.report import Findings
 
 
 class History:
@@ -16,6 +20,9 @@ class History:
         self.entries: Sequence[HistoryEntry] = status.history
         self.rollback = status.rollback  # set while the revision in force is one that was returned to
         self.request = status.rollback_request
+        self.declared_request = status.declared_rollback
+        self._failing_since: float | None = None
+        self._obstacle: str | None = None  # to a rollback that is due
         self._published = status.history[0].number if status.history else 0
         self._troubled: frozenset[Identity] | None = None if status.history else frozenset()  # at the last look
         self._inherited: frozenset[Identity] | None = None  # the same, before the revision in force
@@ -34,6 +41,7 @@ class History:
 
     def add(self, entry: HistoryEntry) -> None:
         self.entries, self._inherited = history.added(self.entries, entry), self._troubled
+        self._failing_since = self._obstacle = None
 
     def amend(self, **changes: object) -> None:
         self.entries = [self.entries[0].model_copy(update=changes), *self.entries[1:]]
@@ -44,19 +52,36 @@ class History:
     def retain(self, spec: Spec) -> None:
         self.entries = history.retained(self.entries, spec)
 
-    def judge(self, troubles: Sequence[history.Trouble], *, on_trial: bool) -> None:
-        self._troubled = frozenset(each.identity for each in troubles)
-        head = history.judged(self.entries[0], troubles, self._inherited, on_trial=on_trial)
-        self.entries = [head, *self.entries[1:]]
+    def judge(self, found: Findings, spec: Spec, now: float) -> list[float]:
+        """Returns when to look again."""
+        failing = any(outcome.is_unapplied for outcome in found.outcomes.values())
+        self._failing_since = (self._failing_since or now) if failing else None
+        overdue_at = self._failing_since + seconds(spec.timeout) if self._failing_since else math.inf
+        troubles, trial_ends = history.troubles(found, now >= overdue_at), history.trial_ends(self.entries[0], spec)
+        head = history.judged(self.entries[0], troubles, self._inherited, on_trial=now < trial_ends)
+        self.entries, self._troubled = [head, *self.entries[1:]], frozenset(each.identity for each in troubles)
+        return [moment for moment in (overdue_at, trial_ends) if troubles and moment > now]
+
+    def pause(self) -> None:
+        self._troubled = self._inherited = self._failing_since = None
+
+    def cannot_return(self, cause: str | None) -> None:
+        self._obstacle = cause
 
     def set_rollback(self, state: Rollback | None) -> None:
         self.rollback = state
 
-    def answer(self, request: RollbackRequest | None) -> None:
+    def answer(self, request: RollbackRequest | None, *, declared: bool = False) -> None:
         self.request = request
+        self.declared_request = request.value if request and declared else self.declared_request
 
     def for_status(self) -> Json:
-        return {"history": list(self.entries), "rollback": self.rollback, "rollback_request": self.request}
+        return {
+            "history": list(self.entries),
+            "rollback": self.rollback,
+            "rollback_request": self.request,
+            "declared_rollback": self.declared_request,
+        }
 
     def published(self, status: Status) -> None:
         self._published = status.history[0].number if status.history else 0
@@ -65,9 +90,7 @@ class History:
         found = []
         if self.request and self.request.refusal:
             found.append(Finding(reason="RollbackRefused", message=self.request.refusal))
-        if isinstance(spec, Spec) and rollback.is_due(self.entries, spec) and not history.last_healthy(self.entries):
-            message = (
-                f"Revision {self.entries[0].number} has failed, and no healthy revision with a snapshot precedes it."
-            )
-            found.append(Finding(reason="RollbackImpossible", message=message))
+        if isinstance(spec, Spec) and rollback.is_due(self.entries, spec) and self._obstacle:
+            message = f"Revision {self.entries[0].number} has failed, and stays. {self._obstacle}"
+            found.append(Finding(reason="RollbackImpossible", message=one_line(message)))
         return found

@@ -20,7 +20,8 @@ from estate.plan.report import Findings, Report
 async def reconcile(this: Pass) -> Report:
     """Raises Stale, or ApiError when the server cannot be reached."""
     await revisions.restore(this)
-    latest, rollout = await _render(this), None
+    latest, rollout = await render(this), None
+    rollbacks.recognise(this)
     await rollbacks.on_request(this)
     if latest and not rollbacks.holding(this):
         try:
@@ -33,10 +34,13 @@ async def reconcile(this: Pass) -> Report:
     return this.report
 
 
-async def _render(this: Pass) -> Revision | None:
-    report, state = this.report, this.state
+async def render(this: Pass) -> Revision | None:
+    """Without one, the report has the problem."""
+    report, state, recall = this.report, this.state, partial(revisions.rendered_before, this)
     try:
-        latest = await state.source.render(this.subject, this.client, state.applied.revision, this.estate.status)
+        latest = await state.source.render(
+            this.subject, this.client, state.applied.revision, this.estate.status, recall
+        )
         report.declared, report.problem = len(latest.desired.objects), latest.objection
     except Problem as problem:
         report.problem = problem

@@ -8,14 +8,14 @@ from estate.cluster.errors import ApiError
 from estate.controllers.estate.context import Pass
 from estate.engine import coverage, planner
 from estate.engine.apply.rollout import Rollout
-from estate.engine.revision import Revision, revise
+from estate.engine.revision import Revision, input_digest, revise
 from estate.model.content import Commit, Rendering
 from estate.model.observed import Observed
 from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, PlannedChange
 from estate.model.wording import listing
-from estate.plan import changes, history, repairs
+from estate.plan import changes, repairs
 from estate.plan.report import Findings
 from estate.plan.status import timestamp
 from estate.plan.subject import Subject
@@ -36,6 +36,19 @@ async def restore(this: Pass) -> None:
     if revision:
         name = status.revision if revision.key == status.applied_digest else None  # a commit that took no entry
         state.applied.restore(replace(revision, name=name or revision.name), status)
+
+
+async def rendered_before(this: Pass, rendering: Rendering) -> Rendering | None:
+    """The same inputs, with the values that the chart made up then."""
+    inputs = input_digest(rendering, this.subject.spec)
+    entry = next((each for each in this.state.history.entries if each.input_digest == inputs and each.snapshot), None)
+    try:
+        found = await this.state.snapshots.read(entry.snapshot, this.subject.spec) if entry and entry.snapshot else None
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return None
+    return found.rendering if found else None
 
 
 async def from_snapshot(this: Pass, entry: HistoryEntry) -> Revision | None:
@@ -70,11 +83,17 @@ async def changes_of(this: Pass, revision: Revision, rollout: Rollout) -> tuple[
 
 
 async def put_in_force(
-    this: Pass, revision: Revision, rollout: Rollout, commit: Commit | None = None, rollback_to: int | None = None
+    this: Pass,
+    revision: Revision,
+    rollout: Rollout,
+    commit: Commit | None = None,
+    rollback_to: int | None = None,
+    *,
+    anew: bool = False,
 ) -> None:
-    """Its entry is not published yet."""
+    """Its entry is not published yet. `anew` says that it may change things though the newest entry has its digests."""
     state = this.state
-    if not state.history.has(revision):
+    if anew or not state.history.has(revision):
         listed, totals = await changes_of(this, revision, rollout)
         digests = dict(zip(("input_digest", "content_digest"), revision.digests, strict=True))
         if (head := state.history.head) and not totals and not rollback_to:
@@ -118,7 +137,5 @@ async def keep_snapshots(this: Pass) -> None:
 
 
 def judge(this: Pass, found: Findings) -> None:
-    if head := this.state.history.head:
-        troubles, left = history.troubles(found), history.trial_ends(head, this.subject.spec) - time.time()
-        this.state.history.judge(troubles, on_trial=left > 0)
-        this.wake_at([time.monotonic() + left] if troubles and left > 0 else [])
+    moments = this.state.history.judge(found, this.subject.spec, time.time())
+    this.wake_at(moment - time.time() + time.monotonic() for moment in moments)

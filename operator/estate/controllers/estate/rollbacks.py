@@ -1,6 +1,7 @@
 """Starts a rollback, on request or on failure, and tells whether one holds."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 
 from estate.cluster.errors import ApiError
@@ -10,20 +11,27 @@ from estate.engine.apply.rollout import Rollout
 from estate.engine.revision import Revision
 from estate.model import marker
 from estate.model.content import Commit
-from estate.model.json import dig
 from estate.model.problem import Problem
 from estate.model.resource import ESTATES
 from estate.model.status import HistoryEntry, Rollback, RollbackRequest
-from estate.plan import entries, history, rollback
+from estate.plan import entries, rollback
+from estate.plan.masking import one_line
 from estate.plan.peers import NEVER, Answer
 
 _ANNOTATION = ("f:metadata", "f:annotations", f"f:{marker.ROLLBACK}")
 
 
 def holding(this: Pass) -> Rollback | None:
-    """The rollback, unless the source has rendered something different since."""
+    """The rollback, unless the source has since rendered other content from other inputs."""
     state, latest = this.state.history.rollback, this.state.source.revision
-    return state if latest is None or rollback.rejects(state, latest.digests) else None
+    return state if state and (latest is None or any(each in state.rejected for each in latest.digests)) else None
+
+
+def recognise(this: Pass) -> None:
+    past, latest = this.state.history, this.state.source.revision
+    if past.rollback and past.head and latest:
+        in_force = past.head.input_digest, past.head.content_digest
+        past.set_rollback(rollback.having_seen(past.rollback, latest.name, latest.digests, in_force))
 
 
 def source_answer(this: Pass, current: Revision) -> Answer:
@@ -41,32 +49,42 @@ async def on_request(this: Pass) -> None:
         return past.answer(None)
     if past.request and past.request.value == value[:64]:
         return None
-    refusal = None
-    if value.strip() == rollback.RESUME:
+    declared, refusal = await _is_declared(this), None
+    if declared and value[:64] == past.declared_request:
+        pass
+    elif value.strip() == rollback.RESUME:
         past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": []}))
     elif isinstance(target := rollback.requested(past.entries, value.strip()), str):
         refusal = target
     else:
-        latest = this.state.source.revision
-        refusal = await _start(this, target, "it was asked for", latest.digests if latest else ())
-    return past.answer(RollbackRequest(value=value[:64], refusal=refusal and f"{marker.ROLLBACK}: {refusal}"))
+        refusal = await _start(this, target, "it was asked for", _waiting(this))
+    refusal = refusal and one_line(f"{marker.ROLLBACK}: {refusal}")
+    return past.answer(RollbackRequest(value=value[:64], refusal=refusal), declared=declared)
+
+
+def _waiting(this: Pass) -> Collection[str]:
+    if latest := this.state.source.revision:
+        return latest.digests
+    status = this.estate.status
+    return {status.attempted_revision or ""} - {"", status.revision or ""}
 
 
 async def on_failure(this: Pass) -> bool:
     """Whether it has begun one. Raises ApiError."""
     past = this.state.history
-    while rollback.is_due(past.entries, this.subject.spec) and (target := history.last_healthy(past.entries)):
-        if await _start(this, target, past.entries[0].message or "it failed") is None:
-            return True
-        if history.last_healthy(past.entries) is target:
-            break
-    return False
+    if not rollback.is_due(past.entries, this.subject.spec):
+        return False
+    target = rollback.last_healthy(past.entries)
+    obstacle = target if isinstance(target, str) else await _start(this, target, past.entries[0].message or "it failed")
+    past.cannot_return(obstacle)
+    return obstacle is None
 
 
 async def plan(this: Pass, current: Revision) -> Rollout:
     """For the revision that was returned to, which goes on following its forEach targets."""
     if current.spec.for_each:
-        current = await revisions.as_declared_then(this, current.name, current.rendering, current.spec)
+        with suppress(Problem):  # the last targets then stand
+            current = await revisions.as_declared_then(this, current.name, current.rendering, current.spec)
     rollout = await revisions.plan_earlier(this, current, returning=True)
     await revisions.put_in_force(this, current, rollout)
     return rollout
@@ -74,16 +92,20 @@ async def plan(this: Pass, current: Revision) -> Rollout:
 
 async def remove_request(this: Pass) -> None:
     """So that the same can be asked again. One that a manifest declares would only come back, so it stays."""
-    request, api = this.state.history.request, this.services.api
-    if request is None or request.refusal:
+    past, estate = this.state.history, this.state.estate
+    value = estate.annotations.get(marker.ROLLBACK)
+    if past.request is None or past.request.refusal or value != past.request.value:
         return
-    body = await api.get(ESTATES, *this.estate.ref, metadata_only=True)
-    if body is None or dig(body, "metadata", "annotations", marker.ROLLBACK) != request.value:
-        return
-    if not any(h.operation == "Apply" and _ANNOTATION in paths for h, paths in entries.held_fields(body).items()):
-        metadata = {"resourceVersion": body["metadata"]["resourceVersion"], "annotations": {marker.ROLLBACK: None}}
-        this.services.directory.seen(await api.patch(ESTATES, *this.estate.ref, {"metadata": metadata}))
-        this.state.history.answer(None)
+    if value != past.declared_request or not await _is_declared(this):
+        metadata = {"resourceVersion": estate.version, "annotations": {marker.ROLLBACK: None}}
+        this.services.directory.seen(await this.services.api.patch(ESTATES, *estate.ref, {"metadata": metadata}))
+        past.answer(None)
+
+
+async def _is_declared(this: Pass) -> bool:
+    body = await this.services.api.get(ESTATES, *this.estate.ref, metadata_only=True)
+    held = entries.held_fields(body) if body else {}
+    return any(holder.operation == "Apply" and _ANNOTATION in paths for holder, paths in held.items())
 
 
 async def _start(this: Pass, target: HistoryEntry, cause: str, waiting: Collection[str] = ()) -> str | None:
@@ -103,7 +125,7 @@ async def _start(this: Pass, target: HistoryEntry, cause: str, waiting: Collecti
     begun = rollback.begun(past.entries, target, past.rollback, cause, waiting)
     rollout = await revisions.plan_earlier(this, revision, returning=True)
     commit = Commit(target.author, target.subject or "") if target.author else None
-    await revisions.put_in_force(this, revision, rollout, commit, target.number)
+    await revisions.put_in_force(this, revision, rollout, commit, target.number, anew=True)
     past.amend(snapshot=target.snapshot)
     past.set_rollback(begun)
     return None

@@ -64,7 +64,12 @@ class LatestRevision:
         return self._attempt.loaded.commit if self._attempt.loaded else None
 
     async def render(
-        self, subject: Subject, client: MemberClient, current: Revision | None, status: Status
+        self,
+        subject: Subject,
+        client: MemberClient,
+        current: Revision | None,
+        status: Status,
+        recall: random_values.Recall,
     ) -> Revision:
         """Raises Problem."""
         if (loaded := await self.loader.latest()) is None:
@@ -74,7 +79,7 @@ class LatestRevision:
             if isinstance(loaded.rendering, Problem):
                 raise loaded.rendering.with_traceback(None)
             earlier = [each.rendering for each in (current, last) if each]
-            rendering = await random_values.kept(subject, client, loaded.rendering, earlier, status)
+            rendering = await random_values.kept(subject, client, loaded.rendering, status, earlier, recall)
             revision = await revise(subject, client, self._ducks, loaded.revision or "", rendering, last or current)
         except Problem as problem:
             self.is_head &= loaded.revision is None

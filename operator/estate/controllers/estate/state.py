@@ -81,6 +81,7 @@ class EstateState:
     def suspend(self) -> None:
         """What was applied will be out of date when it resumes."""
         self.applied, self.health = Applied(), HealthTracker()
+        self.history.pause()
 
     def close(self) -> None:
         self.source.loader.stop()

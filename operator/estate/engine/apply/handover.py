@@ -42,7 +42,7 @@ async def before_apply(
     changed = entries.take_kept(changed, ours, body)
     held = entries.held_fields({"metadata": {"managedFields": changed}}).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
-    return await kept_fields.handed_over(live, changed, dropped, ask=True) if dropped else changed
+    return await kept_fields.handed_over(live, changed, dropped) if dropped else changed
 
 
 async def rewrite(

@@ -3,7 +3,7 @@
 Dropped by its only manager, a field would vanish until then, and `replicas` would fall to 1.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
@@ -36,12 +36,11 @@ class KeptFields:
         managed: list[Json],
         dropped: set[Path],
         claimers: Iterable[EstateRef] = (),
-        *,
-        ask: bool = False,
+        unanswered: Collection[EstateRef] | None = None,
     ) -> list[Json]:
         """The entries `managed`, once those of `dropped` that must stay are no longer ours.
 
-        Without `ask`, the sharers' sources have just been asked.
+        `claimers` may yet join. A sharer that is `unanswered` may want any field; with None, they are asked now.
         """
         ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
         others = {*claimers, *await self._peers.sharers([observed])}
@@ -49,8 +48,9 @@ class KeptFields:
         wanted: set[Path] = set()
         for other in others:
             at_stake = dropped - held.get(Holder(marker.manager_name(other), "Apply"), set())
-            unanswered = ask and at_stake and not await self._peers.is_current(other)
-            wanted |= at_stake if unanswered else await self._peers.wanted(other, live, at_stake)
+            if at_stake:
+                known = await self._peers.is_current(other) if unanswered is None else other not in unanswered
+                wanted |= await self._peers.wanted(other, live, at_stake) if known else at_stake
         version = next((entry["apiVersion"] for entry in managed if entries.holder_of(entry) == ours), "")
         autoscaled = REPLICAS in dropped and await self._is_autoscaled(observed.identity, others)
         return entries.let_go(

@@ -1,7 +1,5 @@
 """Deletes, withdraws or releases one orphan. Each write names the UID and version that it rests on."""
 
-from collections.abc import Iterable
-
 from estate.cluster.errors import ApiError
 from estate.engine import failures
 from estate.engine.apply import handover
@@ -10,7 +8,7 @@ from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.engine.workers import Stale
 from estate.model import marker
-from estate.model.identity import EstateRef, Identity
+from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
@@ -28,8 +26,9 @@ class Leaver:
         self._peers = peers
         self._kept_fields = KeptFields(subject, client, peers)
 
-    async def leave(self, orphan: Observed, verb: Action, claimers: Iterable[EstateRef] = ()) -> Action:
-        """Returns what was done. `claimers` may yet join. Raises Stale or ApiError."""
+    async def leave(self, departure: Departure) -> Action:
+        """Returns what was done. Raises Stale or ApiError."""
+        orphan, verb = departure.orphan.live, departure.verb
         resource = self._client.resource_of(orphan.identity)
         try:
             if verb is Action.DELETE:
@@ -37,7 +36,7 @@ class Leaver:
                 return Action.DELETE
             live = await handover.read_again(self._client, resource, orphan)
             if verb is Action.WITHDRAW:
-                live = await self._let_go(resource, live, claimers)
+                live = await self._let_go(resource, live, departure)
                 if await self._withdraw(resource, live):
                     return Action.WITHDRAW
             await self._release(resource, live, last=not await self._peers.sharers([orphan]))
@@ -62,11 +61,13 @@ class Leaver:
         if live is None or members.record(live).uid != orphan.uid:
             members.forget(orphan)
 
-    async def _let_go(self, resource: Resource, live: Json, claimers: Iterable[EstateRef]) -> Json:
+    async def _let_go(self, resource: Resource, live: Json, departure: Departure) -> Json:
         """Of the fields that must keep their value when ours go."""
         ours = self._subject.holder
         managed, held = handover.convertible_entries(self._client, live), entries.held_fields(live).get(ours, set())
-        rest = await self._kept_fields.handed_over(live, managed, held, claimers)
+        rest = await self._kept_fields.handed_over(
+            live, managed, held, departure.orphan.claimed_by, departure.unanswered
+        )
         is_owner = Observed.of(live).role(self._subject.ref) is marker.Role.OWNER
         return await self._rewrite(
             resource, live, rest, {"annotations": self._mark(resource, live)} if is_owner else {}

@@ -71,6 +71,7 @@ class Gatherer:
         subject, peers = self.subject, self.peers
         believed, listed_at = [live for live in found if subject.believes(live.identity)], peers.directory.listed_at
         inside, children = [live for each in contents.values() for live in each.objects], dict(self._children(found))
+        refs = {child: EstateRef(*child[2:]) for child in children}
         places = [each.place for each in contents.values() if each.place]
         accounts = {subject.account, *(i for inputs in children.values() for i in inputs if i.kind == "ServiceAccount")}
         if unknown := accounts - self._lifelines.keys():
@@ -88,6 +89,11 @@ class Gatherer:
             contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
+            parents={
+                child: peers.directory.estates[ref].parents
+                for child, ref in refs.items()
+                if ref in peers.directory.estates
+            },
             children={
                 child: {each for need in inputs for each in self._lifelines.get(need, [need])}
                 for child, inputs in children.items()

@@ -128,7 +128,7 @@ class Pruner:
             if source().revision != planned:
                 raise Stale("the source has changed")
             try:
-                done(departure, await leaver.leave(live, departure.verb, departure.orphan.claimed_by))
+                done(departure, await leaver.leave(departure))
                 finished.add(live.uid)
             except ApiError as error:
                 if error.code == 0:
