@@ -83,8 +83,10 @@ class History:
             "declared_rollback": self.declared_request,
         }
 
-    def published(self, status: Status) -> None:
-        self._published = status.history[0].number if status.history else 0
+    def published(self, written: Status, read: Status) -> None:
+        self._published = written.history[0].number if written.history else 0
+        if read.history == self.entries:
+            self.entries = read.history  # one copy in memory, not two
 
     def warnings(self, spec: Spec | Problem) -> list[Finding]:
         found = []

@@ -104,7 +104,7 @@ class Reporter:
                 del self._writing[estate.ref]
             for reason, message, warning in transitions(old, new):
                 self.event(estate, reason, message, warning=warning)
-        state.history.published(new)
+        state.history.published(new, state.estate.status)
         if starts:
             self.event(estate, "Revision", history.announcement(new.history[0]))
         self._metrics.of(estate.ref).status = state.estate.status  # the same, and not a second copy
