@@ -1418,6 +1418,11 @@ spec:
                     type: array
                     items:
                       type: string
+                  ended:
+                    default: false
+                    description: The source has rendered something else, or resume was asked for. That revision has yet to
+                      start.
+                    type: boolean
               rollbackRequest:
                 description: Present while the annotation estate.dev/rollback is.
                 required:

@@ -1,5 +1,7 @@
 """Rollbacks, on failure and on request."""
 
+import itertools
+
 import pytest
 
 from tests.harness.folders import Folder
@@ -233,3 +235,29 @@ def test_a_rollback_and_a_resume_bring_back_the_passwords_of_their_revisions(sit
     estate.reconcile().refused("RolledBack")
     note(), ask(estate, "resume").ready(), note()
     assert [passwords.index(each) for each in passwords] == [0, 1, 0, 0, 1]
+
+
+def test_a_rollback_that_a_waiting_fix_has_ended_deletes_nothing_after_a_restart(site, git, operator):
+    folder = Folder(git, "shop", value(1))
+    estate = folder.estate(site, prune={"grace": "1h"}).ready()
+    folder.commit(value(2), config_map("added"))
+    ask(estate.reconcile().ready().declare(windows=[ALWAYS_DENY]), 1).holds(Grace=["added"])
+    folder.commit(value(3), config_map("added"))
+    estate.reconcile().refused("Frozen")
+    with operator.down():
+        folder.repository.down = True
+        estate.declare(prune={"grace": "0s"})
+    estate.reconcile().refused("SourceUnavailable")
+    estate.holds(ApplyIncomplete=["added"])
+
+
+def test_an_autoscaler_that_keeps_scaling_does_not_put_off_a_rollback(site):
+    estate = site.estate("shop", [deployment("web")], rollback="OnFailure").ready()
+    estate.declare([deployment("web", "web:broken")], timeout="3s")
+    replicas = itertools.cycle([1, 2])
+
+    def scale_and_look():
+        site.patch("Deployment", "web", {"spec": {"replicas": next(replicas)}}, subresource="scale")
+        return "rollback" in estate.status
+
+    eventually(scale_and_look)

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from estate.model.identity import Identity
-from estate.model.status import HistoryEntry
+from estate.model.status import HistoryEntry, PlannedChange, Rollback
 from estate.plan import history, rollback
 from estate.plan.history import Trouble
 from tests.harness.pruning import subject
@@ -85,3 +85,21 @@ def test_whatever_happens_the_way_back_is_kept_and_no_rollback_follows_another()
             good = number if not troubles and not new.rollback_to else good
             assert len(entries) <= 10 and len({each.snapshot for each in entries} - {None}) <= 3
     assert rollbacks > 300
+
+
+@pytest.mark.parametrize(
+    ("later", "taken"),
+    [
+        ([(3, "Adopt", 1), (2, "Create", 1)], {WEB}),
+        ([(3, "Create", 30), (2, "Create", 1)], set()),
+        ([(3, "Adopt", 2), (2, "Create", 1)], None),
+        ([(3, "Create", 1)], None),
+    ],
+)
+def test_what_was_adopted_is_known_only_if_every_undone_entry_lists_it(later, taken):
+    def changed(number, action, total):
+        change = PlannedChange(action=action, object=WEB.reference("apps/v1"))
+        return entry(number).model_copy(update={"changes": [change], "totals": {action: total}})
+
+    entries = [entry(4, to=1), *(changed(*each) for each in later), entry(1)]
+    assert rollback.undone(entries, Rollback(from_=3, to=1, cause="", rejected=[])).taken == taken

@@ -53,7 +53,8 @@ def fate(given, **options):
 
 
 def undoing(action=None):
-    return Enforced("r1", undone=Undone("2026-01-02", {ONE.identity: action} if action else {}))
+    made, taken = ([ONE.identity] if action in names else [] for names in (["Create"], ["Adopt", "Join"]))
+    return Enforced("r1", undone=Undone("2026-01-02", made, None if action == "unlisted" else taken))
 
 
 def approved(*waives, verb=Action.DELETE):
@@ -104,6 +105,7 @@ ROWS = [
     (facts(orphan(created_at="2026-01-01"), cause=undoing()), approved(), ("Delete", None)),
     (facts(orphan(created_at="2026-01-01"), cause=undoing("Create")), {}, ("Delete", None)),
     (facts(orphan(created_at="2026-01-02"), cause=undoing("Adopt")), {}, ("Delete", "AwaitingApproval")),
+    (facts(orphan(created_at="2026-01-02"), cause=undoing("unlisted")), {}, ("Delete", "AwaitingApproval")),
     (facts(SHARED, existing=[OTHER], cause=undoing("Join")), {}, ("Withdraw", None)),
     # What a Namespace holds
     (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY)), {}, ("Delete", None)),
@@ -298,3 +300,10 @@ def test_a_withdrawal_that_waited_long_for_our_source_asks_its_sharer_again():
     assert not later.actions and OTHER in later.questions.pending
     [withdrawal] = pruning.step(later.state, given(NOW + 60), NOW + 60).actions
     assert not withdrawal.unanswered
+
+
+def test_answers_given_for_a_withdrawal_do_not_count_for_a_delete():
+    sharer = [peer(OTHER, ONE, as_of=NOW)]
+    asking = decide(facts(SHARED, existing=[OTHER], peers=sharer, source=Answer()))
+    alone = pruning.step(asking.state, facts(ONE, peers=sharer), NOW + 1)
+    assert not alone.actions and OTHER in alone.questions.pending

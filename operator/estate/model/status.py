@@ -185,6 +185,8 @@ class Rollback(Model):
     """Why."""
     rejected: list[str]
     """What is not applied again: input and content digests, or a revision that could not be fetched."""
+    ended: bool = False
+    """The source has rendered something else, or resume was asked for. That revision has yet to start."""
 
 
 class RollbackRequest(Model):

@@ -17,7 +17,7 @@ from estate.plan.outcome import Action, Record
 
 DROP = "Drop"  # how the orphan leaves, and whether it does, is for the guards
 MOST_LISTED, MOST_FIELDS = 20, 8
-_ORDER = (DROP, Action.ADOPT, Action.JOIN, Action.RECREATE, Action.UPDATE, Action.CONTRIBUTE, Action.CREATE)
+_ORDER = (Action.ADOPT, Action.JOIN, DROP, Action.RECREATE, Action.UPDATE, Action.CONTRIBUTE, Action.CREATE)
 
 
 def dropped(orphans: Iterable[Observed], before: Desired | None, status: Status) -> list[Observed]:

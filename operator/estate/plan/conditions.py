@@ -71,7 +71,8 @@ def _more(total: int, field: str) -> str:
 
 
 def _rolled_back(estate: EstateRef, rollback: Rollback, besides: Problem | None) -> Problem:
-    also = f" Also: {besides}" if besides and besides.reason is not Reason.RECONCILING else ""
+    passing = besides and besides.reason in (Reason.RECONCILING, Reason.UNHEALTHY) and not besides.permanent
+    also = f" Also: {besides.message.rstrip('.')}." if besides and not passing else ""
     message = (
         f"Revision {rollback.from_} was rolled back to {rollback.to}: {rollback.cause}.{also} "
         f"Push a fix, or try the source again: estate resume {estate.name} -n {estate.namespace}"

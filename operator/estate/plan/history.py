@@ -29,17 +29,15 @@ class Trouble(NamedTuple):
     failed: bool  # waiting will not mend it, or has not
 
 
-def troubles(found: Findings, overdue: bool) -> list[Trouble]:
-    """`overdue` says that applies have been failing for `timeout`. A contested field is no trouble."""
+def troubles(found: Findings) -> list[Trouble]:
+    """A contested field is none: the rest of its object is applied."""
     unapplied = [
-        Trouble(
-            i, o.message if o.standing is Standing.FAILED else f"{i}: {o.message or 'not sent'}", o.permanent or overdue
-        )
+        Trouble(i, o.message if o.standing is Standing.FAILED else f"{i}: {o.message or 'not sent'}", o.permanent)
         for i, o in found.outcomes.items()
         if o.is_unapplied
     ]
     unhealthy = [Trouble(n.identity, f"{n.identity}: {n.message}", n.reason == State.FAILED) for n in found.unhealthy]
-    return sorted([*unapplied, *unhealthy], key=lambda each: (not each.failed, each.identity))
+    return sorted([*unapplied, *unhealthy])
 
 
 def trial_ends(entry: HistoryEntry, spec: Spec) -> float:

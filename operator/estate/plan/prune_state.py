@@ -45,6 +45,7 @@ class Track:
 
     since: float
     round: Round | None = None
+    verb: Action | None = None  # that the round is for
     retry: Retry | None = None
     unproven: bool = False
 

@@ -150,8 +150,10 @@ class _Step:
 
     def _confirm(self, departure: Departure) -> Hold | None:
         uid, last_owner = departure.orphan.live.uid, leaving.is_last_owner(departure.orphan, self._at)
-        current, hold = self._confirmation.check(departure, self._tracks[uid].round, last_owner=last_owner)
-        self._tracks[uid] = replace(self._tracks[uid], round=current)
+        track = self._tracks[uid]
+        current = track.round if track.verb in (None, departure.verb) else None  # a sharer's answer leaves out its own
+        current, hold = self._confirmation.check(departure, current, last_owner=last_owner)
+        self._tracks[uid] = replace(track, round=current, verb=departure.verb)
         return hold
 
     def _track(self, uid: str) -> Track:

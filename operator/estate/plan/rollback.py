@@ -1,7 +1,7 @@
 """Which revision a rollback returns to, how long it holds, and what it leaves alone."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 from estate.model.identity import Identity
@@ -32,6 +32,8 @@ def is_unproven(entries: Entries, spec: Spec) -> bool:
 def last_healthy(entries: Entries) -> HistoryEntry | str:
     """Or why it cannot be returned to. None is skipped, since going further back would undo what was sound."""
     found = next((each for each in history.healthy_before(entries) if each.number != entries[0].rollback_to), None)
+    if found is None and entries and (to := entries[0].rollback_to):
+        return f"It has returned to revision {to} already, and none before that was healthy."
     return requested(entries, str(found.number)) if found else "No earlier revision was healthy."
 
 
@@ -59,10 +61,11 @@ def begun(
 
 
 def having_seen(rollback: Rollback, name: str, digests: Collection[str], in_force: Collection[str]) -> Rollback:
-    """A revision that was known only by name has been rendered. New values under that name may be the fix."""
-    if name not in rollback.rejected:
-        return rollback
-    return rollback.model_copy(update={"rejected": sorted({*rollback.rejected, *digests} - {name, *in_force})})
+    """The source has rendered this. It ends the rollback if both its inputs and its content are new."""
+    rejected = set(rollback.rejected)
+    if name in rejected:  # from now on by its digests, since new values under that name may be the fix
+        rejected = rejected.union(digests) - {name, *in_force}
+    return rollback.model_copy(update={"rejected": sorted(rejected), "ended": rejected.isdisjoint(digests)})
 
 
 def without_definitions(plan: Plan) -> Plan:
@@ -77,15 +80,21 @@ class Undone:
     """What the revisions that a rollback undoes have done."""
 
     since: str  # when the first of them started
-    first_actions: Mapping[Identity, str]  # as far as their entries list them
+    made: Collection[Identity] = ()  # as far as their entries list them
+    taken: Collection[Identity] | None = ()  # adopted or joined; None if the entries do not list all of those
 
     def created(self, live: Observed) -> bool:
-        """What they only adopted or joined was there before, so deleting it would be no way back."""
-        action = self.first_actions.get(live.identity)
-        return action == Action.CREATE if action else live.created_at >= self.since
+        """What they only took was there before, so deleting it would be no way back."""
+        if self.taken is None or live.identity in self.taken:
+            return False
+        return live.identity in self.made or live.created_at >= self.since
 
 
 def undone(entries: Entries, rollback: Rollback) -> Undone:
-    later = [each for each in entries if each.number > rollback.to]
-    actions = {change.object.identity: change.action for each in later for change in each.changes or ()}
-    return Undone(later[-1].started_at, actions)
+    later, taking = [each for each in entries if each.number > rollback.to], (Action.ADOPT, Action.JOIN)
+    listed = [change for each in later for change in each.changes or ()]
+    made = {each.object.identity for each in listed if each.action == Action.CREATE}
+    taken = [each.object.identity for each in listed if each.action in taking]
+    total = sum((each.totals or {}).get(action, 0) for each in later for action in taking)
+    complete = len(taken) == total and len(later) == later[0].number - rollback.to
+    return Undone(later[-1].started_at, made, set(taken) if complete else None)

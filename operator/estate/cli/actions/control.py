@@ -63,11 +63,12 @@ async def resume(session: Session, estate: Estate, choice: Choice) -> Pending | 
         # Null, and not false, so that we do not own a field that a manifest may declare later.
         await session.change(estate, spec={"suspend": None})
         return Pending("go on", is_judged)
-    if estate.status.rollback and choice.names:
+    rolled_back = estate.status.rollback and not estate.status.rollback.ended
+    if rolled_back and choice.names:
         await session.change(estate, annotations={marker.ROLLBACK: RESUME})
         return Pending("try its source again", _has_resumed)
     again = f" It is rolled back. To try its source again: {session.command('resume', estate.ref.name)}"
-    say(f"The Estate {estate.ref} is not suspended.{again if estate.status.rollback else ''}")
+    say(f"The Estate {estate.ref} is not suspended.{again if rolled_back else ''}")
     return None
 
 

@@ -23,6 +23,7 @@ from estate.model.estate import Estate
 from estate.model.problem import Problem
 from estate.model.resource import DUCK_TYPES, ESTATES, SERVICE_ACCOUNTS
 from estate.model.spec import Spec
+from estate.plan import windows
 from estate.plan.subject import Subject
 from estate.render.renderer import Target
 from estate.sources.fetcher import Access
@@ -58,6 +59,10 @@ async def plan(session: Session, request: Request) -> plan_report.PlanReport:
             spec = _without_login(spec)
         notes += ["the Estate is suspended, so none of this happens until it is resumed."] * spec.suspend
         notes += ["approval is Manual, so changes wait for `estate approve`."] * (spec.approval == "Manual")
+        if (rollback := estate.status.rollback) and not rollback.ended:
+            notes.append("the Estate is rolled back. What was rolled back is applied again only after `estate resume`.")
+        if not windows.faults(spec.windows) and (freeze := windows.freeze(spec.windows, time.time())):
+            notes.append(f"a new revision waits {freeze.words}, because {freeze.cause}.")
         wary = any(_draws_on_secrets(each) for each in (spec, live_spec) if each)
         try:
             return await _preview(session, account, estate, spec, request, notes, wary, step)

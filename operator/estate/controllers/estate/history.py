@@ -1,7 +1,6 @@
 """An Estate's history and its rollback. A new process reads both from status."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from estate.engine.revision import Revision
 from estate.model.identity import Identity
@@ -21,11 +20,10 @@ class History:
         self.rollback = status.rollback  # set while the revision in force is one that was returned to
         self.request = status.rollback_request
         self.declared_request = status.declared_rollback
-        self._failing_since: float | None = None
         self._obstacle: str | None = None  # to a rollback that is due
         self._published = status.history[0].number if status.history else 0
-        self._troubled: frozenset[Identity] | None = None if status.history else frozenset()  # at the last look
-        self._inherited: frozenset[Identity] | None = None  # the same, before the revision in force
+        self._troubled: Mapping[Identity, float] | None = None if status.history else {}  # since when; None if unknown
+        self._inherited: Mapping[Identity, float] | None = None  # the same, before the revision in force
 
     @property
     def head(self) -> HistoryEntry | None:
@@ -41,7 +39,7 @@ class History:
 
     def add(self, entry: HistoryEntry) -> None:
         self.entries, self._inherited = history.added(self.entries, entry), self._troubled
-        self._failing_since = self._obstacle = None
+        self._troubled, self._obstacle = None, None
 
     def amend(self, **changes: object) -> None:
         self.entries = [self.entries[0].model_copy(update=changes), *self.entries[1:]]
@@ -54,16 +52,17 @@ class History:
 
     def judge(self, found: Findings, spec: Spec, now: float) -> list[float]:
         """Returns when to look again."""
-        failing = any(outcome.is_unapplied for outcome in found.outcomes.values())
-        self._failing_since = (self._failing_since or now) if failing else None
-        overdue_at = self._failing_since + seconds(spec.timeout) if self._failing_since else math.inf
-        troubles, trial_ends = history.troubles(found, now >= overdue_at), history.trial_ends(self.entries[0], spec)
+        troubles, patience = history.troubles(found), seconds(spec.timeout)
+        # Health has a timer too, but an autoscaler starts that afresh with each change.
+        since = self._troubled = {each.identity: (self._troubled or {}).get(each.identity, now) for each in troubles}
+        troubles = [each._replace(failed=each.failed or now >= since[each.identity] + patience) for each in troubles]
+        trial_ends = history.trial_ends(self.entries[0], spec)
         head = history.judged(self.entries[0], troubles, self._inherited, on_trial=now < trial_ends)
-        self.entries, self._troubled = [head, *self.entries[1:]], frozenset(each.identity for each in troubles)
-        return [moment for moment in (overdue_at, trial_ends) if troubles and moment > now]
+        self.entries = [head, *self.entries[1:]]
+        return [at for at in (trial_ends, *(each + patience for each in since.values())) if troubles and at > now]
 
     def pause(self) -> None:
-        self._troubled = self._inherited = self._failing_since = None
+        self._troubled = self._inherited = None
 
     def cannot_return(self, cause: str | None) -> None:
         self._obstacle = cause

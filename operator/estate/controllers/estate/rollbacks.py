@@ -22,12 +22,12 @@ _ANNOTATION = ("f:metadata", "f:annotations", f"f:{marker.ROLLBACK}")
 
 
 def holding(this: Pass) -> Rollback | None:
-    """The rollback, unless the source has since rendered other content from other inputs."""
-    state, latest = this.state.history.rollback, this.state.source.revision
-    return state if state and (latest is None or any(each in state.rejected for each in latest.digests)) else None
+    state = this.state.history.rollback
+    return state if state and not state.ended else None
 
 
 def recognise(this: Pass) -> None:
+    """Compares the source's latest revision with what was rolled back."""
     past, latest = this.state.history, this.state.source.revision
     if past.rollback and past.head and latest:
         in_force = past.head.input_digest, past.head.content_digest
@@ -53,7 +53,7 @@ async def on_request(this: Pass) -> None:
     if declared and value[:64] == past.declared_request:
         pass
     elif value.strip() == rollback.RESUME:
-        past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": []}))
+        past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": [], "ended": True}))
     elif isinstance(target := rollback.requested(past.entries, value.strip()), str):
         refusal = target
     else:
@@ -128,4 +128,5 @@ async def _start(this: Pass, target: HistoryEntry, cause: str, waiting: Collecti
     await revisions.put_in_force(this, revision, rollout, commit, target.number, anew=True)
     past.amend(snapshot=target.snapshot)
     past.set_rollback(begun)
+    recognise(this)
     return None
