@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 from estate.engine import random_values, targets
 from estate.engine.client import MemberClient
@@ -21,6 +22,13 @@ from estate.plan.subject import Subject
 _WORTH_A_THREAD = 100
 
 
+class Digests(NamedTuple):
+    """As a history entry has them. forEach's targets move neither."""
+
+    inputs: str
+    content: str  # what it declares, made-up values aside
+
+
 @dataclass(frozen=True, slots=True)
 class Revision:
     name: str
@@ -30,7 +38,7 @@ class Revision:
     desired: Desired
     basis: str  # a digest of the source, and of the parts of the spec that decide what is written
     key: str  # the same, and the objects' content
-    digests: tuple[str, str]  # of its inputs, and of what it declares. forEach's targets move neither.
+    digests: Digests
     objection: Problem | None  # it declares something out of scope
     owns: frozenset[Identity]  # what it declares as an owner
 
@@ -62,7 +70,7 @@ async def revise(
     if for_each or rendering.volatile:
         own = await _prepared(subject, client, Expansion(rendering.manifests), desired) if for_each else desired
         content = _hash(random_values.left_out(declared, rendering) for declared in own.objects.values())
-    digests = input_digest(rendering, spec), digest([content, for_each])
+    digests = Digests(input_digest(rendering, spec), digest([content, for_each]))
     owns = frozenset(identity for identity, declared in desired.objects.items() if declared.role is Role.OWNER)
     objection = check_scope(desired, subject.bounds)
     return Revision(name, spec, rendering, expansion, desired, basis, key, digests, objection, owns)

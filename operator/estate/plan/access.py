@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json, dig
 from estate.model.spec import Spec
@@ -50,6 +51,13 @@ def inputs_of(estate: EstateRef, spec: Spec) -> Iterator[Identity]:
     yield Identity("", "ServiceAccount", estate.namespace, spec.service_account_name)
     if artifact := source.artifact:
         yield Identity(artifact.api_version.rpartition("/")[0], artifact.kind, estate.namespace, artifact.name)
+
+
+def needed_by(estate: Estate, candidates: Iterable[Identity]) -> list[Identity]:
+    """Its inputs. If its spec cannot be read, it may need any of the candidates in its namespace."""
+    if isinstance(estate.spec, Spec):
+        return list(inputs_of(estate.ref, estate.spec))
+    return [each for each in candidates if each.namespace == estate.ref.namespace]
 
 
 def reads_data(spec: Spec) -> bool:

@@ -56,7 +56,7 @@ async def start(this: Pass, latest: Revision) -> Rollout:
 
 
 async def _windows(this: Pass, latest: Revision, rollout: Rollout) -> None:
-    freeze, token = windows.freeze(this.subject.spec.windows, time.time()), latest.digests[1][-12:]
+    freeze, token = windows.freeze(this.subject.spec.windows, time.time()), latest.digests.content[-12:]
     if freeze is None or this.estate.annotations.get(marker.UNFREEZE, "").strip() == token:
         return
     if changes := sum((await revisions.changes_of(this, latest, rollout))[1].values()):

@@ -95,7 +95,7 @@ async def put_in_force(
     state = this.state
     if anew or not state.history.has(revision):
         listed, totals = await changes_of(this, revision, rollout)
-        digests = dict(zip(("input_digest", "content_digest"), revision.digests, strict=True))
+        digests = {"input_digest": revision.digests.inputs, "content_digest": revision.digests.content}
         if (head := state.history.head) and not totals and not rollback_to:
             state.history.amend(**digests, snapshot=None)
         else:

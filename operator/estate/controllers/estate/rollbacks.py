@@ -49,17 +49,20 @@ async def on_request(this: Pass) -> None:
         return past.answer(None)
     if past.request and past.request.value == value[:64]:
         return None
-    declared, refusal = await _is_declared(this), None
-    if declared and value[:64] == past.declared_request:
-        pass
-    elif value.strip() == rollback.RESUME:
-        past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": [], "ended": True}))
-    elif isinstance(target := rollback.requested(past.entries, value.strip()), str):
-        refusal = target
-    else:
-        refusal = await _start(this, target, "it was asked for", _waiting(this))
+    declared = await _is_declared(this)
+    refusal = None if declared and value[:64] == past.declared_request else await _follow(this, value.strip())
     refusal = refusal and one_line(f"{marker.ROLLBACK}: {refusal}")
     return past.answer(RollbackRequest(value=value[:64], refusal=refusal), declared=declared)
+
+
+async def _follow(this: Pass, request: str) -> str | None:
+    """Returns why it cannot."""
+    past = this.state.history
+    if request == rollback.RESUME:
+        past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": [], "ended": True}))
+        return None
+    target = rollback.requested(past.entries, request)
+    return target if isinstance(target, str) else await _start(this, target, "it was asked for", _waiting(this))
 
 
 def _waiting(this: Pass) -> Collection[str]:

@@ -1,7 +1,7 @@
 """Gathers the facts that the pruning step asks for."""
 
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 from estate.engine.client import MemberClient
@@ -12,7 +12,6 @@ from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
-from estate.model.spec import Spec
 from estate.plan import access, needs, order
 from estate.plan.needs import Contents
 from estate.plan.outcome import Outcome
@@ -70,8 +69,8 @@ class Gatherer:
         """Until a round is open, only the rights of Estates that claim an orphan are worth a request."""
         subject, peers = self.subject, self.peers
         believed, listed_at = [live for live in found if subject.believes(live.identity)], peers.directory.listed_at
-        inside, children = [live for each in contents.values() for live in each.objects], dict(self._children(found))
-        refs = {child: EstateRef(*child[2:]) for child in children}
+        inside, estates = [live for each in contents.values() for live in each.objects], self._children(found)
+        children = {other.ref.identity: access.needed_by(other, (live.identity for live in found)) for other in estates}
         places = [each.place for each in contents.values() if each.place]
         accounts = {subject.account, *(i for inputs in children.values() for i in inputs if i.kind == "ServiceAccount")}
         if unknown := accounts - self._lifelines.keys():
@@ -89,31 +88,23 @@ class Gatherer:
             contents=contents,
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
-            parents={
-                child: peers.directory.estates[ref].parents
-                for child, ref in refs.items()
-                if ref in peers.directory.estates
-            },
+            parents={other.ref.identity: other.parents for other in estates},
             children={
                 child: {each for need in inputs for each in self._lifelines.get(need, [need])}
                 for child, inputs in children.items()
             },
         )
 
-    def _children(self, orphans: Sequence[Observed]) -> Iterable[tuple[Identity, list[Identity]]]:
+    def _children(self, orphans: Sequence[Observed]) -> list[Estate]:
         named = {EstateRef(*live.identity[2:]) for live in orphans if live.identity.group_kind == order.ESTATE}
         estates = self.peers.directory.estates
-        for other in [each for ref, each in estates.items() if ref in named or marker.RELEASED_BY in each.annotations]:
-            undeclared = other.ref.identity not in self.declared and other.ref != self.subject.ref
-            if undeclared and needs.is_child(self.subject, other, other.ref in named):
-                self.peers.watch([other.ref])
-                if isinstance(other.spec, Spec):
-                    yield other.ref.identity, list(access.inputs_of(other.ref, other.spec))
-                else:  # its spec cannot be read, so it may need any of these
-                    yield (
-                        other.ref.identity,
-                        [e.identity for e in orphans if e.identity.namespace == other.ref.namespace],
-                    )
+        candidates = (each for ref, each in estates.items() if ref in named or marker.RELEASED_BY in each.annotations)
+        undeclared = (
+            each for each in candidates if each.ref.identity not in self.declared and each.ref != self.subject.ref
+        )
+        children = [each for each in undeclared if needs.is_child(self.subject, each, each.ref in named)]
+        self.peers.watch(each.ref for each in children)
+        return children
 
 
 def _stray(listed: Observed, done: Collection[str]) -> Observed:

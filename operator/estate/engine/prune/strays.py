@@ -11,7 +11,6 @@ from estate.engine.prune.lifelines import lifelines
 from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.resource import ESTATES, Resource
-from estate.model.spec import Spec
 from estate.model.status import Unswept
 from estate.plan import access, strays
 from estate.plan.masking import one_line
@@ -49,11 +48,7 @@ async def find_strays(
     if subject.spec.policy.strays == "Delete":
         await peers.directory.refresh()  # a new Estate may read one of them
     inputs = set(access.inputs_of(subject.ref, subject.spec))
-    for other in peers.others():
-        if isinstance(other.spec, Spec):
-            inputs.update(access.inputs_of(other.ref, other.spec))
-        else:  # its spec cannot be read, so it may need any of these
-            inputs.update(identity for identity in identities if identity.namespace == other.ref.namespace)
+    inputs.update(identity for other in peers.others() for identity in access.needed_by(other, identities))
     granting = await lifelines(subject, client, identities, [i for i in inputs if i.kind == "ServiceAccount"])
     wanted = inputs.union(*granting.values(), await peers.declared(identities))
     estates = {subject.ref, *await peers.sharers(found)}
