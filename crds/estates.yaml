@@ -1241,7 +1241,7 @@ spec:
                               type: string
                         action:
                           description: Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in
-                            history also Drop.
+                            history Drop or Declare.
                           type: string
                         fields:
                           description: The fields that would change. Never their values.
@@ -1368,7 +1368,7 @@ spec:
                                 type: string
                           action:
                             description: Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in
-                              history also Drop.
+                              history Drop or Declare.
                             type: string
                           fields:
                             description: The fields that would change. Never their values.
@@ -1395,6 +1395,11 @@ spec:
                       description: The checksum of its snapshot. Without one it cannot be returned to.
                       pattern: ^sha256:[0-9a-f]{64}$
                       type: string
+              waitingDigests:
+                description: The input and content digests of the last render, if that is not the revision in force.
+                type: array
+                items:
+                  type: string
               rollback:
                 description: Present while the revision in force is one that was returned to.
                 required:
@@ -1414,7 +1419,7 @@ spec:
                     description: Why.
                     type: string
                   rejected:
-                    description: 'What is not applied again: input and content digests, or a revision that could not be fetched.'
+                    description: The input and content digests of what is not applied again.
                     type: array
                     items:
                       type: string

@@ -209,6 +209,7 @@ def test_a_commit_that_was_waiting_does_not_end_a_rollback_made_while_the_source
     with operator.down():
         folder.repository.down = True
     ask(estate, 1).refused("RolledBack")
+    folder.repository.commit({"all.yaml": "# a comment\n" + (folder.repository.folder / "all.yaml").read_text()})
     folder.repository.down = False
     estate.declare(windows=[]).reconcile().refused("RolledBack")
     assert live_value(site) == 1
@@ -261,3 +262,22 @@ def test_an_autoscaler_that_keeps_scaling_does_not_put_off_a_rollback(site):
         return "rollback" in estate.status
 
     eventually(scale_and_look)
+
+
+def test_a_rollback_does_not_delete_what_was_adopted_long_after_its_revision_began(site):
+    estate = site.estate("shop", [value(1)], policy={"existing": "Adopt"}).ready().declare([value(2)]).ready()
+    owner = site.create(config_map("owner"))["metadata"]
+    legacy = config_map("legacy")
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"], "controller": True}
+    site.create(legacy | {"metadata": {"name": "legacy", "ownerReferences": [reference]}})
+    estate.declare([value(3), legacy]).refused("Owned")
+    site.patch("ConfigMap", "legacy", {"metadata": {"ownerReferences": None}})
+    assert estate.ready().status["history"][0]["totals"]["Adopt"] == 1
+    ask(estate, 1).reconcile().holds(AwaitingApproval=["legacy"])
+
+
+def test_a_resumed_revision_that_only_added_an_object_is_on_trial_again(site):
+    estate = site.estate("shop", [value(1)], rollback="OnFailure", prune={"grace": "1h"}).ready()
+    estate.declare([value(1), deployment("web", "web:broken")], timeout="1s").refused("RolledBack")
+    ask(estate, "resume")
+    eventually(lambda: outcomes(estate)[:2] == [(5, "Healthy"), (4, "RolledBack")])

@@ -109,7 +109,7 @@ class PlannedChange(Model):
     object: ObjectRef
     """The object."""
     action: str
-    """Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in history also Drop."""
+    """Create, Update, Recreate, Adopt, Join, Contribute, Delete, Withdraw or Release; in history Drop or Declare."""
     fields: list[str] | None = None
     """The fields that would change. Never their values."""
     takes: list[str] | None = None
@@ -184,7 +184,7 @@ class Rollback(Model):
     cause: str
     """Why."""
     rejected: list[str]
-    """What is not applied again: input and content digests, or a revision that could not be fetched."""
+    """The input and content digests of what is not applied again."""
     ended: bool = False
     """The source has rendered something else, or resume was asked for. That revision has yet to start."""
 
@@ -252,6 +252,8 @@ class Status(Model):
     """Asks Estates that another process serves to fetch their sources, because an orphan is about to leave."""
     history: list[HistoryEntry] = []
     """The last ten revisions that changed something, newest first."""
+    waiting_digests: list[str] | None = None
+    """The input and content digests of the last render, if that is not the revision in force."""
     rollback: Rollback | None = None
     """Present while the revision in force is one that was returned to."""
     rollback_request: RollbackRequest | None = None

@@ -7,17 +7,20 @@ import orjson
 
 from estate.model.identity import Identity
 from estate.model.observed import Observed
-from estate.model.status import PlannedChange, Status
+from estate.model.status import HistoryEntry, PlannedChange, Status
 from estate.model.wording import listing
 from estate.plan.approval import ProposedChange
-from estate.plan.desired import Desired
+from estate.plan.desired import Declared, Desired
 from estate.plan.difference import differences
 from estate.plan.masking import mask, one_line
 from estate.plan.outcome import Action, Record
+from estate.plan.policy import Plan, Step
 
 DROP = "Drop"  # how the orphan leaves, and whether it does, is for the guards
+DECLARE = "Declare"  # with no write: it was a held orphan, or it cannot be applied yet
+TAKING = (Action.ADOPT, Action.JOIN)
 MOST_LISTED, MOST_FIELDS = 20, 8
-_ORDER = (Action.ADOPT, Action.JOIN, DROP, Action.RECREATE, Action.UPDATE, Action.CONTRIBUTE, Action.CREATE)
+_ORDER = (*TAKING, DROP, Action.RECREATE, Action.UPDATE, Action.CONTRIBUTE, Action.CREATE, DECLARE)
 
 
 def dropped(orphans: Iterable[Observed], before: Desired | None, status: Status) -> list[Observed]:
@@ -28,27 +31,54 @@ def dropped(orphans: Iterable[Observed], before: Desired | None, status: Status)
     return [each for each in orphans if each.identity not in earlier]
 
 
+def newly_declared(plan: Plan, desired: Desired, before: Desired | None, status: Status) -> list[Declared]:
+    """What it adds, and what it changes and has no step for."""
+    if before is None:
+        held = (each.object.identity for each in status.held if each.object)
+        return [desired.objects[i] for i in held if i in desired.objects and i not in plan.outcomes]
+    return [
+        each
+        for i, each in desired.objects.items()
+        if i not in before.objects or (i in plan.outcomes and each.payload != before.objects[i].payload)
+    ]
+
+
+def with_late(entry: HistoryEntry, steps: Iterable[Step]) -> HistoryEntry:
+    """An object may become free to adopt or join long after its revision began. A rollback must know of it."""
+    changes, totals = entry.changes or [], Counter(entry.totals or {})
+    taking = [step for step in steps if step.action in TAKING]
+    known = [each.object.identity for each in changes if taking and each.action in TAKING]
+    late = [step for step in taking if step.declared.identity not in known]
+    if not late or len(known) < sum(totals[action] for action in TAKING):  # that list is cut short already
+        return entry
+    totals.update(step.action.value for step in late)
+    first = [_change(step.action.value, step.declared) for step in late[:MOST_LISTED]]
+    return entry.model_copy(update={"changes": [*first, *changes][:MOST_LISTED], "totals": dict(totals)})
+
+
 def listed(
     writes: Sequence[ProposedChange],
     drops: Sequence[Observed],
+    declared: Sequence[Declared],
     records: Mapping[Identity, Record],
     versions: Sequence[Desired],
 ) -> tuple[list[PlannedChange], dict[str, int]]:
     """The first changes, and how many there are of each action. `versions` tell which values are secret."""
-    every: list[tuple[str, ProposedChange | Observed]] = [(DROP, each) for each in drops]
+    written = {each.identity for each in writes}
+    every: list[tuple[str, ProposedChange | Observed | Declared]] = [(DROP, each) for each in drops]
     every += ((each.action.value, each) for each in writes)
+    every += ((DECLARE, each) for each in declared if each.identity not in written)
     every.sort(key=lambda pair: (_ORDER.index(pair[0]), pair[1].identity))
     first = [
-        PlannedChange.model_validate(
-            {
-                "object": each.identity.reference(each.api_version),
-                "action": action,
-                "fields": _fields(each, records, versions) if isinstance(each, ProposedChange) else None,
-            }
-        )
+        _change(action, each, _fields(each, records, versions) if isinstance(each, ProposedChange) else None)
         for action, each in every[:MOST_LISTED]
     ]
     return first, dict(Counter(action for action, _ in every))
+
+
+def _change(action: str, about: ProposedChange | Observed | Declared, fields: list[str] | None = None) -> PlannedChange:
+    reference = about.identity.reference(about.api_version)
+    return PlannedChange.model_validate({"object": reference, "action": action, "fields": fields})
 
 
 def _fields(write: ProposedChange, records: Mapping[Identity, Record], versions: Sequence[Desired]) -> list[str] | None:

@@ -10,6 +10,7 @@ from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, Rollback
 from estate.model.wording import listing
 from estate.plan import history, order
+from estate.plan.changes import TAKING
 from estate.plan.history import Entries
 from estate.plan.outcome import APPLIED, Action
 from estate.plan.policy import Plan
@@ -54,18 +55,15 @@ def requested(entries: Entries, value: str) -> HistoryEntry | str:
 def begun(
     entries: Entries, target: HistoryEntry, earlier: Rollback | None, cause: str, waiting: Collection[str] = ()
 ) -> Rollback:
-    """`waiting` are the digests of a newer revision that is not to follow either, or else its name."""
+    """`waiting` are the digests of a newer revision that is not to follow either."""
     given_up = earlier.rejected if earlier else [entries[0].input_digest, entries[0].content_digest]
     rejected = set(given_up).union(waiting) - {target.input_digest, target.content_digest}
     return Rollback(from_=entries[0].number, to=target.number, cause=cause, rejected=sorted(rejected))
 
 
-def having_seen(rollback: Rollback, name: str, digests: Collection[str], in_force: Collection[str]) -> Rollback:
+def having_seen(rollback: Rollback, digests: Collection[str]) -> Rollback:
     """The source has rendered this. It ends the rollback if both its inputs and its content are new."""
-    rejected = set(rollback.rejected)
-    if name in rejected:  # from now on by its digests, since new values under that name may be the fix
-        rejected = rejected.union(digests) - {name, *in_force}
-    return rollback.model_copy(update={"rejected": sorted(rejected), "ended": rejected.isdisjoint(digests)})
+    return rollback.model_copy(update={"ended": set(rollback.rejected).isdisjoint(digests)})
 
 
 def without_definitions(plan: Plan) -> Plan:
@@ -91,10 +89,10 @@ class Undone:
 
 
 def undone(entries: Entries, rollback: Rollback) -> Undone:
-    later, taking = [each for each in entries if each.number > rollback.to], (Action.ADOPT, Action.JOIN)
+    later = [each for each in entries if each.number > rollback.to]
     listed = [change for each in later for change in each.changes or ()]
     made = {each.object.identity for each in listed if each.action == Action.CREATE}
-    taken = [each.object.identity for each in listed if each.action in taking]
-    total = sum((each.totals or {}).get(action, 0) for each in later for action in taking)
+    taken = [each.object.identity for each in listed if each.action in TAKING]
+    total = sum((each.totals or {}).get(action, 0) for each in later for action in TAKING)
     complete = len(taken) == total and len(later) == later[0].number - rollback.to
     return Undone(later[-1].started_at, made, set(taken) if complete else None)

@@ -9,7 +9,7 @@ from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.status import HistoryEntry, ObjectRef, PlannedChange
 from estate.plan import order
-from estate.plan.changes import DROP
+from estate.plan.changes import DECLARE, DROP
 from estate.plan.outcome import Action
 
 
@@ -55,11 +55,11 @@ def rollback_plan(entries: Sequence[HistoryEntry], target: HistoryEntry) -> Roll
 
 def _undo(changes: Sequence[PlannedChange]) -> Undo | None:
     ref, first, dropped = changes[0].object, changes[-1].action, changes[0].action == DROP
-    if first in (Action.CREATE, Action.ADOPT, Action.JOIN, Action.CONTRIBUTE):
+    if first in (DECLARE, Action.CREATE, Action.ADOPT, Action.JOIN, Action.CONTRIBUTE):
         if dropped:
             return None
-        if first == Action.ADOPT:
-            return Undo(ref, "Keep", remark="it was there before, so deleting it needs approval")
+        if first in (Action.ADOPT, DECLARE):
+            return Undo(ref, "Keep", remark="if it was there before, deleting it needs approval")
         return Undo(ref, "Delete" if first == Action.CREATE else "Withdraw", remark="unless a guard holds it")
     if dropped:
         return Undo(ref, "Restore", remark="it is made anew if it has gone")

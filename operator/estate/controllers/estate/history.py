@@ -1,6 +1,6 @@
 """An Estate's history and its rollback. A new process reads both from status."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from estate.engine.revision import Revision
 from estate.model.identity import Identity
@@ -9,8 +9,9 @@ from estate.model.problem import Problem
 from estate.model.schema import seconds
 from estate.model.spec import Spec
 from estate.model.status import Finding, HistoryEntry, Rollback, RollbackRequest, Status
-from estate.plan import history, rollback
+from estate.plan import changes, history, rollback
 from estate.plan.masking import one_line
+from estate.plan.policy import Step
 from estate.plan.report import Findings
 
 
@@ -21,7 +22,7 @@ class History:
         self.request = status.rollback_request
         self.declared_request = status.declared_rollback
         self._obstacle: str | None = None  # to a rollback that is due
-        self._published = status.history[0].number if status.history else 0
+        self._published = self.head
         self._troubled: Mapping[Identity, float] | None = None if status.history else {}  # since when; None if unknown
         self._inherited: Mapping[Identity, float] | None = None  # the same, before the revision in force
 
@@ -30,8 +31,15 @@ class History:
         return self.entries[0] if self.entries else None
 
     @property
+    def has_just_begun(self) -> bool:
+        return self.head is not None and self.head.number != (self._published and self._published.number)
+
+    @property
     def is_published(self) -> bool:
-        return self.head is None or self.head.number == self._published
+        """As far as a rollback after a crash would need it."""
+        return not self.has_just_begun and (self.head and self.head.totals) == (
+            self._published and self._published.totals
+        )
 
     def has(self, revision: Revision) -> bool:
         """Whether the newest entry is this revision's."""
@@ -41,8 +49,12 @@ class History:
         self.entries, self._inherited = history.added(self.entries, entry), self._troubled
         self._troubled, self._obstacle = None, None
 
-    def amend(self, **changes: object) -> None:
-        self.entries = [self.entries[0].model_copy(update=changes), *self.entries[1:]]
+    def amend(self, **fields: object) -> None:
+        self.entries = [self.entries[0].model_copy(update=fields), *self.entries[1:]]
+
+    def sending(self, steps: Iterable[Step]) -> None:
+        if self.head:
+            self.entries = [changes.with_late(self.head, steps), *self.entries[1:]]
 
     def lose(self, snapshot: str) -> None:
         self.entries = [e.model_copy(update={"snapshot": None}) if e.snapshot == snapshot else e for e in self.entries]
@@ -52,6 +64,8 @@ class History:
 
     def judge(self, found: Findings, spec: Spec, now: float) -> list[float]:
         """Returns when to look again."""
+        if not self.entries:  # an older release applied the revision in force
+            return []
         troubles, patience = history.troubles(found), seconds(spec.timeout)
         # Health has a timer too, but an autoscaler starts that afresh with each change.
         since = self._troubled = {each.identity: (self._troubled or {}).get(each.identity, now) for each in troubles}
@@ -82,10 +96,10 @@ class History:
             "declared_rollback": self.declared_request,
         }
 
-    def published(self, written: Status, read: Status) -> None:
-        self._published = written.history[0].number if written.history else 0
+    def published(self, read: Status) -> None:
         if read.history == self.entries:
             self.entries = read.history  # one copy in memory, not two
+        self._published = self.head
 
     def warnings(self, spec: Spec | Problem) -> list[Finding]:
         found = []

@@ -57,6 +57,7 @@ async def _enforce(this: Pass, rollout: Rollout | None) -> None:
     if rollout is None and this.state.history.rollback:
         rollout = await rollbacks.plan(this, applied.revision)
     rollout = rollout or await revisions.plan_earlier(this, applied.revision, returning=False)
+    this.state.history.sending(rollout.plan.steps)
     await this.reporter.publish_entry(this.state)
     applied.sending(rollout.plan.steps)
     await rollout.run(partial(_applied, this))

@@ -79,7 +79,8 @@ async def changes_of(this: Pass, revision: Revision, rollout: Rollout) -> tuple[
     records, before = applied.records_for(revision), applied.revision.desired if applied.revision else None
     await rollout.compare_updates(unless=records)
     drops = changes.dropped(rollout.plan.orphans, before, this.estate.status)
-    return changes.listed(rollout.changes(), drops, records, [revision.desired, *filter(None, [before])])
+    declared = changes.newly_declared(rollout.plan, revision.desired, before, this.estate.status)
+    return changes.listed(rollout.changes(), drops, declared, records, [revision.desired, *filter(None, [before])])
 
 
 async def put_in_force(

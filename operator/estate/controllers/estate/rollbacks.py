@@ -29,9 +29,8 @@ def holding(this: Pass) -> Rollback | None:
 def recognise(this: Pass) -> None:
     """Compares the source's latest revision with what was rolled back."""
     past, latest = this.state.history, this.state.source.revision
-    if past.rollback and past.head and latest:
-        in_force = past.head.input_digest, past.head.content_digest
-        past.set_rollback(rollback.having_seen(past.rollback, latest.name, latest.digests, in_force))
+    if past.rollback and latest:
+        past.set_rollback(rollback.having_seen(past.rollback, latest.digests))
 
 
 def source_answer(this: Pass, current: Revision) -> Answer:
@@ -62,14 +61,8 @@ async def _follow(this: Pass, request: str) -> str | None:
         past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": [], "ended": True}))
         return None
     target = rollback.requested(past.entries, request)
-    return target if isinstance(target, str) else await _start(this, target, "it was asked for", _waiting(this))
-
-
-def _waiting(this: Pass) -> Collection[str]:
-    if latest := this.state.source.revision:
-        return latest.digests
-    status = this.estate.status
-    return {status.attempted_revision or ""} - {"", status.revision or ""}
+    waiting = this.state.waiting_digests() or ()
+    return target if isinstance(target, str) else await _start(this, target, "it was asked for", waiting)
 
 
 async def on_failure(this: Pass) -> bool:

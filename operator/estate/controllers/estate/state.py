@@ -124,6 +124,12 @@ class EstateState:
         members = self._services.members.of(self.estate.ref)
         return peers.to_status(answer, self.estate, members, self.source.name, answered)
 
+    def waiting_digests(self) -> list[str] | None:
+        """Status remembers them until this process has rendered."""
+        if (latest := self.source.revision) is None:
+            return self.estate.status.waiting_digests
+        return None if self.history.has(latest) else list(latest.digests)
+
     def _may_poll(self) -> bool:
         spec = self.estate.spec
         return (

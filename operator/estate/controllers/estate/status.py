@@ -75,6 +75,7 @@ class Reporter:
             "last_handled_reconcile": old.last_handled_reconcile if unfinished else state.schedule.handled_request,
             "last_handled_approval": state.approvals.spent,
             "rendered": state.rendered() or old.rendered,
+            "waiting_digests": state.waiting_digests(),
             "question": state.pruner.asker.question,
             "warnings": warnings + [each for each in new.warnings if each.reason not in _OF_HISTORY],
         }
@@ -87,7 +88,7 @@ class Reporter:
             await self._write(state, state.estate.status.model_copy(update={"prune_limit": state.pruner.limit}))
 
     async def _write(self, state: EstateState, new: Status) -> None:
-        estate, old, starts = state.estate, state.estate.status, not state.history.is_published
+        estate, old, starts = state.estate, state.estate.status, state.history.has_just_begun
         new = new.model_copy(update=state.history.for_status())
         if starts and new.history[0].totals:  # the revision before is no longer whole
             new = new.model_copy(update={"applied_digest": None})
@@ -104,7 +105,7 @@ class Reporter:
                 del self._writing[estate.ref]
             for reason, message, warning in transitions(old, new):
                 self.event(estate, reason, message, warning=warning)
-        state.history.published(new, state.estate.status)
+        state.history.published(state.estate.status)
         if starts:
             self.event(estate, "Revision", history.announcement(new.history[0]))
         self._metrics.of(estate.ref).status = state.estate.status  # the same, and not a second copy
