@@ -1423,10 +1423,13 @@ spec:
                     type: array
                     items:
                       type: string
+                  resumed:
+                    default: false
+                    description: Someone has asked to try the source again.
+                    type: boolean
                   ended:
                     default: false
-                    description: The source has rendered something else, or resume was asked for. That revision has yet to
-                      start.
+                    description: It was resumed, or the source has rendered something else. That revision has yet to start.
                     type: boolean
               rollbackRequest:
                 description: Present while the annotation estate.dev/rollback is.

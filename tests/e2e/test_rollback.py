@@ -233,6 +233,7 @@ def test_a_rollback_and_a_resume_bring_back_the_passwords_of_their_revisions(sit
     note(), ask(estate, 1).refused("RolledBack")
     with operator.down():
         note()
+    commit("1.0.1, description: more"), estate.reconcile().refused("RolledBack"), commit("1.0.1")
     estate.reconcile().refused("RolledBack")
     note(), ask(estate, "resume").ready(), note()
     assert [passwords.index(each) for each in passwords] == [0, 1, 0, 0, 1]

@@ -103,3 +103,24 @@ def test_what_was_adopted_is_known_only_if_every_undone_entry_lists_it(later, ta
 
     entries = [entry(4, to=1), *(changed(*each) for each in later), entry(1)]
     assert rollback.undone(entries, Rollback(from_=3, to=1, cause="", rejected=[])).taken == taken
+
+
+def test_whatever_was_given_up_stays_rejected_until_it_is_resumed_or_returned_to():
+    for seed in range(200):
+        chance, entries, state = Random(seed), [entry(3), entry(2), entry(1)], None
+        for number in range(4, 10):
+            target = rollback.requested(entries, str(chance.randint(1, 3)))
+            if isinstance(target, str):
+                continue
+            state = rollback.begun(entries, target, state, "asked")
+            entries = history.added(entries, entry(number, to=target.number))
+            assert rollback.having_seen(state, entries[0], entry(3).digests).ended is (target.number == 3), seed
+            assert rollback.having_seen(state, entries[0], ("input-9", "content-9")).ended
+            assert not rollback.having_seen(state, entries[0], ("a comment", "content-3")).ended
+            state = state.model_copy(update={"resumed": chance.random() < 0.3})
+
+
+def test_a_revision_is_not_rolled_back_to_its_own_digests_whatever_its_snapshot():
+    for snapshot in (None, f"sha256:{9:064}"):
+        failed = entry(3, "Failed", content=1).model_copy(update={"snapshot": snapshot})
+        assert "in force already" in rollback.last_healthy([failed, entry(2, "Superseded"), entry(1)])

@@ -175,6 +175,10 @@ class HistoryEntry(Model):
     snapshot: Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")] | None = None
     """The checksum of its snapshot. Without one it cannot be returned to."""
 
+    @property
+    def digests(self) -> tuple[str, str]:
+        return self.input_digest, self.content_digest
+
 
 class Rollback(Model):
     from_: int = Field(alias="from")
@@ -185,8 +189,10 @@ class Rollback(Model):
     """Why."""
     rejected: list[str]
     """The input and content digests of what is not applied again."""
+    resumed: bool = False
+    """Someone has asked to try the source again."""
     ended: bool = False
-    """The source has rendered something else, or resume was asked for. That revision has yet to start."""
+    """It was resumed, or the source has rendered something else. That revision has yet to start."""
 
 
 class RollbackRequest(Model):

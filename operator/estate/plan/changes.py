@@ -17,7 +17,7 @@ from estate.plan.outcome import Action, Record
 from estate.plan.policy import Plan, Step
 
 DROP = "Drop"  # how the orphan leaves, and whether it does, is for the guards
-DECLARE = "Declare"  # with no write: it was a held orphan, or it cannot be applied yet
+DECLARE = "Declare"  # with no write: it is in place already, or it cannot be applied yet
 TAKING = (Action.ADOPT, Action.JOIN)
 MOST_LISTED, MOST_FIELDS = 20, 8
 _ORDER = (*TAKING, DROP, Action.RECREATE, Action.UPDATE, Action.CONTRIBUTE, Action.CREATE, DECLARE)
@@ -32,15 +32,12 @@ def dropped(orphans: Iterable[Observed], before: Desired | None, status: Status)
 
 
 def newly_declared(plan: Plan, desired: Desired, before: Desired | None, status: Status) -> list[Declared]:
-    """What it adds, and what it changes and has no step for."""
+    """What it adds or changes, whether or not that takes a write."""
     if before is None:
         held = (each.object.identity for each in status.held if each.object)
         return [desired.objects[i] for i in held if i in desired.objects and i not in plan.outcomes]
-    return [
-        each
-        for i, each in desired.objects.items()
-        if i not in before.objects or (i in plan.outcomes and each.payload != before.objects[i].payload)
-    ]
+    earlier = before.objects
+    return [each for i, each in desired.objects.items() if i not in earlier or each.payload != earlier[i].payload]
 
 
 def with_late(entry: HistoryEntry, steps: Iterable[Step]) -> HistoryEntry:

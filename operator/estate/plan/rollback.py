@@ -40,14 +40,14 @@ def last_healthy(entries: Entries) -> HistoryEntry | str:
 
 def requested(entries: Entries, value: str) -> HistoryEntry | str:
     """The entry with that number, or why it cannot be returned to."""
-    possible = [each.number for each in entries if each.snapshot not in (None, entries[0].snapshot)]
+    possible = [each.number for each in entries if each.snapshot and each.digests != entries[0].digests]
     advice = f"It can return to {listing(possible)}." if possible else "It can return to none."
     if not re.fullmatch("[0-9]{1,9}", value):
         return f"{value[:40]!a} is not the number of a revision. {advice}"
     entry = next((each for each in entries if each.number == int(value)), None)
     if entry is None:
         return f"The history has no revision {value}. {advice}"
-    if entry is entries[0] or (entry.snapshot and entry.snapshot == entries[0].snapshot):
+    if entry.digests == entries[0].digests:
         return f"What revision {value} declares is in force already. {advice}"
     return entry if entry.snapshot else f"Revision {value} has no snapshot. {advice}"
 
@@ -56,14 +56,14 @@ def begun(
     entries: Entries, target: HistoryEntry, earlier: Rollback | None, cause: str, waiting: Collection[str] = ()
 ) -> Rollback:
     """`waiting` are the digests of a newer revision that is not to follow either."""
-    given_up = earlier.rejected if earlier else [entries[0].input_digest, entries[0].content_digest]
-    rejected = set(given_up).union(waiting) - {target.input_digest, target.content_digest}
+    rejected = {*(earlier.rejected if earlier else ()), *entries[0].digests, *waiting}
     return Rollback(from_=entries[0].number, to=target.number, cause=cause, rejected=sorted(rejected))
 
 
-def having_seen(rollback: Rollback, digests: Collection[str]) -> Rollback:
-    """The source has rendered this. It ends the rollback if both its inputs and its content are new."""
-    return rollback.model_copy(update={"ended": set(rollback.rejected).isdisjoint(digests)})
+def having_seen(rollback: Rollback, in_force: HistoryEntry, digests: tuple[str, str]) -> Rollback:
+    """The source has rendered this. It ends the rollback if its inputs and content are both new, or both in force."""
+    ended = rollback.resumed or set(rollback.rejected).isdisjoint(digests) or digests == in_force.digests
+    return rollback.model_copy(update={"ended": ended})
 
 
 def without_definitions(plan: Plan) -> Plan:

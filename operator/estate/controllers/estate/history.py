@@ -43,7 +43,7 @@ class History:
 
     def has(self, revision: Revision) -> bool:
         """Whether the newest entry is this revision's."""
-        return self.head is not None and (self.head.input_digest, self.head.content_digest) == revision.digests
+        return self.head is not None and self.head.digests == revision.digests
 
     def add(self, entry: HistoryEntry) -> None:
         self.entries, self._inherited = history.added(self.entries, entry), self._troubled

@@ -29,8 +29,8 @@ def holding(this: Pass) -> Rollback | None:
 def recognise(this: Pass) -> None:
     """Compares the source's latest revision with what was rolled back."""
     past, latest = this.state.history, this.state.source.revision
-    if past.rollback and latest:
-        past.set_rollback(rollback.having_seen(past.rollback, latest.digests))
+    if past.rollback and past.head and latest:
+        past.set_rollback(rollback.having_seen(past.rollback, past.head, latest.digests))
 
 
 def source_answer(this: Pass, current: Revision) -> Answer:
@@ -58,7 +58,7 @@ async def _follow(this: Pass, request: str) -> str | None:
     """Returns why it cannot."""
     past = this.state.history
     if request == rollback.RESUME:
-        past.set_rollback(past.rollback and past.rollback.model_copy(update={"rejected": [], "ended": True}))
+        past.set_rollback(past.rollback and past.rollback.model_copy(update={"resumed": True, "ended": True}))
         return None
     target = rollback.requested(past.entries, request)
     waiting = this.state.waiting_digests() or ()
