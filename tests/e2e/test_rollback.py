@@ -282,3 +282,30 @@ def test_a_resumed_revision_that_only_added_an_object_is_on_trial_again(site):
     estate.declare([value(1), deployment("web", "web:broken")], timeout="1s").refused("RolledBack")
     ask(estate, "resume")
     eventually(lambda: outcomes(estate)[:2] == [(5, "Healthy"), (4, "RolledBack")])
+
+
+def test_a_commit_that_changes_its_own_variables_is_rolled_back_once(site):
+    def revision(word, image):
+        return [
+            config_map("variables", {"WORD": word}),
+            config_map("text", {"key": "${WORD}"}),
+            deployment("web", image),
+        ]
+
+    site.create(config_map("variables", {"WORD": "one"}), "kubectl-client-side-apply")
+    spec = {"substituteFrom": [{"configMap": "variables"}], "policy": {"existing": "Adopt"}, "rollback": "OnFailure"}
+    estate = site.estate("shop", revision("one", "web:1"), **spec).ready()
+    estate.declare(revision("two", "web:broken"), timeout="3s").refused("RolledBack")
+    estate.reconcile().reconcile().refused("RolledBack")
+    assert (outcomes(estate)[0][0], image(site)) == (4, "web:1")
+
+
+def test_a_revert_that_would_drop_what_a_rollback_spared_waits_for_its_window(site):
+    site.create(config_map("legacy"))
+    estate = site.estate("shop", [value(1)], policy={"existing": "Adopt"}).ready()
+    estate.declare([value(2), config_map("legacy")]).ready().declare(windows=[ALWAYS_DENY])
+    ask(estate, 1).holds(AwaitingApproval=["legacy"])
+    estate.declare([value(1)]).refused("Frozen")
+    estate.reconcile().holds(ApplyIncomplete=["legacy"])
+    estate.declare(windows=[]).settled()
+    assert site.get("ConfigMap", "legacy") is None

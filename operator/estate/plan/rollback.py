@@ -56,7 +56,9 @@ def begun(
     entries: Entries, target: HistoryEntry, earlier: Rollback | None, cause: str, waiting: Collection[str] = ()
 ) -> Rollback:
     """`waiting` are the digests of a newer revision that is not to follow either."""
-    rejected = {*(earlier.rejected if earlier else ()), *entries[0].digests, *waiting}
+    # A commit may change its own inputs, and the rollback then makes the source give its first render again.
+    same_commit = (each for each in entries if each.number > target.number and each.revision == entries[0].revision)
+    rejected = {*(earlier.rejected if earlier else ()), *waiting}.union(*(each.digests for each in same_commit))
     return Rollback(from_=entries[0].number, to=target.number, cause=cause, rejected=sorted(rejected))
 
 

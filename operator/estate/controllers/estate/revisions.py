@@ -15,7 +15,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, PlannedChange
 from estate.model.wording import listing
-from estate.plan import changes, repairs
+from estate.plan import changes, repairs, rollback
 from estate.plan.report import Findings
 from estate.plan.status import timestamp
 from estate.plan.subject import Subject
@@ -79,6 +79,9 @@ async def changes_of(this: Pass, revision: Revision, rollout: Rollout) -> tuple[
     records, before = applied.records_for(revision), applied.revision.desired if applied.revision else None
     await rollout.compare_updates(unless=records)
     drops = changes.dropped(rollout.plan.orphans, before, this.estate.status)
+    if held := this.state.history.rollback:  # the rollback spared these, so it is this revision that drops them
+        undone, listed = rollback.undone(this.state.history.entries, held), {each.uid for each in drops}
+        drops += (each for each in rollout.plan.orphans if each.uid not in listed and not undone.created(each))
     declared = changes.newly_declared(rollout.plan, revision.desired, before, this.estate.status)
     return changes.listed(rollout.changes(), drops, declared, records, [revision.desired, *filter(None, [before])])
 
