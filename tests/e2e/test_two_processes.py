@@ -219,6 +219,7 @@ def test_a_crd_stays_while_another_estate_declares_an_object_of_it_that_is_being
             site.grant_everything()
             replica = namespaced(control_plane, [site], cluster_rules=lambda shipped: [*shipped, see])
             stack.enter_context(replica).launch().start()
+            stack.callback(lambda replica=replica: print(replica.log()[-3000:]))
         settings = {"scope": {"clusterResources": True}, "prune": {"unprotect": ["CustomResourceDefinition"]}}
         giver = ours.estate("giver", [KEEP, definition], **settings).ready()
         user = theirs.estate("user", [manifest(f"{ours.group}/v1", "Widget", "used")]).ready()

@@ -97,7 +97,8 @@ class DuckTypes:
                     done = False
                 pause = _GATHER if done else min(2 * pause, _LONGEST_PAUSE)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(self._due.wait(), None if done else pause)
+                    async with asyncio.timeout(None if done else pause):
+                        await self._due.wait()
                 await asyncio.sleep(_GATHER)
 
     async def _catch_up(self) -> bool:

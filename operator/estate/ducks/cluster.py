@@ -143,7 +143,8 @@ class Cluster:
                 while True:
                     pause = _GATHER if settled else min(2 * pause, _LONGEST_PAUSE)
                     with suppress(TimeoutError):
-                        await asyncio.wait_for(due.wait(), None if settled else pause)
+                        async with asyncio.timeout(None if settled else pause):
+                            await due.wait()
                     await asyncio.sleep(_GATHER)
                     due.clear()
                     try:

@@ -171,7 +171,9 @@ class Manager:
         pauses: list[float] = []
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._kinds_changed.wait(), pauses.pop(0) if pauses else None)
+                # Not wait_for, which in Python 3.11 loses a cancellation that comes together with the event.
+                async with asyncio.timeout(pauses.pop(0) if pauses else None):
+                    await self._kinds_changed.wait()
             if self._kinds_changed.is_set():
                 await asyncio.sleep(0.05)  # they come in bursts
                 self._kinds_changed.clear()
@@ -186,7 +188,8 @@ class Manager:
             self._estate_went.clear()
             await self._snapshots.collect([estate.uid for estate in self.estates.estates.values()])
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._estate_went.wait(), self._settings.watch_seconds / 2)
+                async with asyncio.timeout(self._settings.watch_seconds / 2):
+                    await self._estate_went.wait()
 
     def _estate_changed(self, old: Estate | None, new: Estate | None) -> None:
         self._store.changed(old, new)

@@ -152,7 +152,8 @@ class Loader:
             ended = time.monotonic()
             polled = seconds(self._spec.interval) if self._spec.source.remote else None
             try:
-                await asyncio.wait_for(self._again.wait(), backoff(failures, self._spec) if failures else polled)
+                async with asyncio.timeout(backoff(failures, self._spec) if failures else polled):
+                    await self._again.wait()
             except TimeoutError:
                 self.poll(ended)  # what another Estate has fetched since then is as good
 
