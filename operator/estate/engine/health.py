@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
@@ -13,7 +14,7 @@ from estate.engine.health_rules import RuleSet
 from estate.engine.related import Related
 from estate.model import marker
 from estate.model.health import HealthSettings
-from estate.model.identity import EstateRef, Identity
+from estate.model.identity import EstateRef, Identity, Kind
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
@@ -77,10 +78,15 @@ class HealthTracker:
         """Without `moved`, only members that were never judged. What is known of other members is kept."""
         self._follow(subject)
         every = client.members.of(subject.ref)
-        self._known = {identity: known for identity, known in self._known.items() if identity in every}
+        for identity in set(self._known).difference(every):
+            del self._known[identity]
         await self.read(client, subject.ref, members, now, moved=moved)
         await self._refine(subject, client, self._known, members, now)
         self._failed_since = self._failed_since if self._settings.objects else None
+
+    def is_behind(self, members: Mapping[Identity, Observed]) -> bool:
+        """Whether one has changed since it was judged."""
+        return any((live := members.get(i)) and live.version != known.version for i, known in self._known.items())
 
     def readings(self, among: Collection[Identity]) -> dict[Identity, object] | None:
         """All that status could say of them. None unless each is Current."""
@@ -100,7 +106,11 @@ class HealthTracker:
     ) -> None:
         """Each object by itself, without its pods."""
         due: dict[tuple[Resource, str], set[str]] = defaultdict(set)
+        kinds = client.discovery.catalog.preferred
+        judged = cache(partial(self._is_judged, kinds))
         for identity, member in members.items():
+            if not judged(identity.group, identity.kind) and identity not in self._known:
+                continue
             known, rule = self._known.get(identity), self.rules.of(identity)
             if (
                 known is None
@@ -108,8 +118,7 @@ class HealthTracker:
                 or known.own is _UNJUDGED
                 or (moved and known.version != member.version)
             ):
-                resource = client.discovery.catalog.preferred.get(identity.group_kind)
-                if resource and (known or rule or "status" in resource.subresources or is_custom(identity.group)):
+                if resource := kinds.get(identity.group_kind):
                     due[resource, identity.namespace].add(identity.name)
                 # If the read fails, what was found without this rule must not stand.
                 if rule and (known is None or known.rule != rule):
@@ -134,15 +143,16 @@ class HealthTracker:
         self, declared: Mapping[Identity, Declared], timeout: str, now: float
     ) -> tuple[list[Note], list[float]]:
         """Also the moments at which to look again, as when a Progressing one will count as Failed."""
-        found = [(identity, declared[identity].api_version, known) for identity, known in self._of(declared)]
+        found = [(identity, declared[identity].api_version, known) for identity, known in self._unwell(declared)]
         return self._notes(found, declared, timeout, now)
 
     def unfinished_jobs(self, declared: Mapping[Identity, Declared], timeout: str, now: float) -> list[Note]:
         """Whatever `spec.health.objects` names."""
+        jobs = ((i, known) for i, known in self._known.items() if i.kind == "Job" and i.group_kind == JOB)
         return [
             Note(i, "batch/v1", "Suspended" if known.own == SUSPENDED else _timed(known, timeout, now).state.value, "")
-            for i, known in self._of(declared)
-            if i.group_kind == JOB and known.health != Health(State.CURRENT) and not is_ignored(self._settings, i)
+            for i, known in jobs
+            if i in declared and known.health != Health(State.CURRENT) and not is_ignored(self._settings, i)
         ]
 
     async def awaited(
@@ -176,9 +186,14 @@ class HealthTracker:
     def addresses(self, declared: Mapping[Identity, Declared]) -> list[Note]:
         return [
             Note(identity, declared[identity].api_version, "", mask(known.address, declared[identity].manifest.secrets))
-            for identity, known in self._of(declared)
-            if known.address
+            for identity, known in self._known.items()
+            if known.address and identity in declared
         ]
+
+    def _is_judged(self, kinds: Mapping[Kind, Resource], group: str, kind: str) -> bool:
+        """An object of any other kind is healthy as soon as it exists."""
+        resource, rule = kinds.get(Kind(group, kind)), self.rules.of(Identity(group, kind, "", ""))
+        return bool(rule or is_custom(group) or (resource and "status" in resource.subresources))
 
     def _follow(self, subject: Subject) -> None:
         self._settings = subject.spec.health
@@ -253,8 +268,9 @@ class HealthTracker:
             deadlines += [now + _RETRY_SECONDS] * (known.own is _UNJUDGED)
         return notes, deadlines
 
-    def _of(self, declared: Collection[Identity]) -> list[tuple[Identity, _Assessment]]:
-        return [(identity, known) for identity, known in self._known.items() if identity in declared]
+    def _unwell(self, declared: Collection[Identity]) -> list[tuple[Identity, _Assessment]]:
+        well = State.CURRENT
+        return [(i, known) for i, known in self._known.items() if known.health.state is not well and i in declared]
 
 
 def _assessed(body: Json, own: Health, rule: Rule | None, last: _Assessment | None, now: float) -> _Assessment:

@@ -27,7 +27,7 @@ async def observe(
     live = dict(members) if with_orphans else {i: members[i] for i in desired.objects if i in members}
     unreadable: dict[Identity, Outcome] = {}
     unknown: dict[tuple[Resource, str], list[Declared]] = defaultdict(list)
-    for identity in desired.objects.keys() - live.keys():
+    for identity in set(desired.objects).difference(live):
         declared = desired.objects[identity]
         if (resource := catalog.preferred.get(identity.group_kind)) and desired.is_placed(identity):
             unknown[resource, identity.namespace].append(declared)
@@ -57,5 +57,5 @@ async def observe(
 
     await client.workers.each([place for place, group in unknown.items() if len(group) >= _WORTH_A_LIST], list_all)
     await client.workers.each([declared for group in unknown.values() for declared in group], get_one)
-    declared_and_live = (observed for identity, observed in live.items() if identity in desired.objects)
-    return Observation(live, unreadable, await peers.sharers(declared_and_live, news=False), catalog)
+    shared = (each for each in live.values() if each.names_others(subject.ref) and each.identity in desired.objects)
+    return Observation(live, unreadable, await peers.sharers(shared, news=False), catalog)

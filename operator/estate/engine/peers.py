@@ -93,7 +93,7 @@ class Peers:
         """
         ours, named = self._subject.ref, set[EstateRef]()
         for observed in objects:
-            if len(observed.estates) > (ours in observed.estates):
+            if observed.names_others(ours):
                 named.update(observed.estates)
                 self.watch(observed.estates if news or ours not in observed.estates else ())
         named.discard(ours)

@@ -233,7 +233,7 @@ class Manager:
         for ref in filter(self._store.get, {ref for state in (old, new) if state for ref in state.estates}):
             after = repairs.patience(old, new, ref, len(self._members.of(ref)))
             if repairs.concerns_it_alone(old, new) and (member := old or new):
-                self.queue.wake_for(ref, member.identity, after, is_new=old is None)
+                self.queue.wake_for(ref, member.identity, after)
             else:
                 self.queue.wake(ref, after)
 

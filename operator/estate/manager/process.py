@@ -69,6 +69,7 @@ class Process:
             raise CannotGoOn(str(error)) from error
         settings, metrics, enter = self._settings.placed(credentials), Metrics(), self._stack.enter_async_context
         gc.freeze()  # so that no collection walks through the imported code again
+        gc.set_threshold(10_000)  # most of a pass's objects have gone by then, so few grow old
         loop = asyncio.get_running_loop()
         metrics.tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
         self.server, self.session = credentials.server, await enter(watch_session(credentials))

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Iterable
 
 import structlog
 
@@ -15,7 +15,6 @@ _log = structlog.get_logger()
 _AT_ONCE = 28
 _BACKGROUND_AT_ONCE = 4
 _SHORT_PASS = 0.25
-_BURST = 10.0  # for so long, no background pass starts while urgent ones wait for their turn
 
 
 class Queue:
@@ -33,7 +32,6 @@ class Queue:
         self._timers: dict[EstateRef, tuple[float, asyncio.TimerHandle]] = {}
         self._running: dict[EstateRef, tuple[asyncio.Task[None], float]] = {}
         self._in_background: set[EstateRef] = set()
-        self._burst_began: float | None = None
 
     def wake(self, estate: EstateRef, after: float = 0.0, *, urgent: bool = True) -> None:
         if after > 0:
@@ -42,18 +40,23 @@ class Queue:
             self._causes[estate] = None
             self._add(estate, urgent)
 
-    def wake_for(self, estate: EstateRef, member: Identity, after: float = 0.0, *, is_new: bool = False) -> None:
-        """Asks for a partial pass. What changes within `after` seconds shares it.
-
-        A member that is new during a pass was made by that pass, so it need not go before others' changes.
-        """
+    def wake_for(self, estate: EstateRef, member: Identity, after: float = 0.0) -> None:
+        """Asks for a partial pass. What changes within `after` seconds shares it."""
         if (members := self._causes.setdefault(estate, set())) is not None:
             members.add(member)
         if after <= 0:
-            self._add(estate, not (is_new and estate in self._running and self.has_backlog()))
+            self._add(estate, True)
         elif estate not in self._gathering:
             self._gathering.add(estate)
             asyncio.get_running_loop().call_later(after, self._gathered, estate)
+
+    def withdraw(self, estate: EstateRef, members: Iterable[Identity]) -> None:
+        """The pass that is under way has seen these as they are now, so they need no other."""
+        if changed := self._causes.get(estate):
+            changed.difference_update(members)
+            if not changed:
+                del self._causes[estate]
+                self._again.pop(estate, None)
 
     def _gathered(self, estate: EstateRef) -> None:
         self._gathering.discard(estate)
@@ -111,15 +114,8 @@ class Queue:
         self.wake(estate, urgent=urgent)
 
     def _dispatch(self) -> None:
-        if not self.started:
-            return
-        self._start_from(self._urgent)
-        if not self.has_backlog():
-            self._burst_began = None
-        elif self._burst_began is None:
-            self._burst_began = time.monotonic()
-            asyncio.get_running_loop().call_later(_BURST + 0.01, self._dispatch)
-        if self._burst_began is None or time.monotonic() > self._burst_began + _BURST:
+        if self.started:
+            self._start_from(self._urgent)
             self._start_from(self._background)
 
     def _start_from(self, queue: FairQueue[None]) -> None:

@@ -108,6 +108,9 @@ class Observed:
         """The proof of membership: the Estate's label, its Apply entry, and an annotation that names this object."""
         return self.estates.get(estate) if self.names_itself else None
 
+    def names_others(self, estate: EstateRef) -> bool:
+        return len(self.estates) > (estate in self.estates)
+
     def entry(self, manager: str) -> ManagerEntry | None:
         return next((entry for entry in self.entries if entry.manager == manager and entry.is_apply), None)
 

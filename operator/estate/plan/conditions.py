@@ -42,7 +42,7 @@ def verdicts(estate: EstateRef, report: Report, wait: bool) -> Iterator[Conditio
             "Ready",
             "True",
             "Applied",
-            f"Applied {counted(len(found.outcomes), 'object')} at {short_revision(found.revision or '')}.",
+            f"Applied {counted(found.declared, 'object')} at {short_revision(found.revision or '')}.",
         )
     if found:
         yield _conflicted(found)

@@ -113,7 +113,7 @@ def prepare(
     reusable: dict[bytes, Declared] = {}
     if previous and previous.default_namespace == bounds.default_namespace:
         same = {kind for kind, namespaced in previous.namespaced.items() if known.get(kind) == namespaced}
-        reusable = {old.manifest.json: old for old in previous.objects.values() if old.identity.group_kind in same}
+        reusable = {old.manifest.json: old for old in previous.objects.values() if old.identity[:2] in same}
     objects: dict[Identity, Declared] = {}
     others: dict[bytes, Declared] = {}
     for manifest in manifests:
@@ -125,7 +125,8 @@ def prepare(
         elif (twin := objects.setdefault(declared.identity, declared)).payload != declared.payload:
             raise _declared_twice(declared, twin)
     hooks, spared = _hooks(others.values()), frozenset(each.identity for each in others.values())
-    namespaced = {identity.group_kind: known.get(identity.group_kind) for identity in (*objects, *spared)}
+    kinds = map(Kind._make, dict.fromkeys(identity[:2] for identity in (*objects, *spared)))
+    namespaced = {kind: known.get(kind) for kind in kinds}
     definitions = {kind: identity for kind, identity in definitions.items() if identity in objects}
     is_ordered = bool(hooks) or len({each.timing.wave for each in objects.values()}) > 1
     return Desired(objects, definitions, namespaced, bounds.default_namespace, hooks, spared, is_ordered)

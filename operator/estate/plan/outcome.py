@@ -1,9 +1,10 @@
 """How a declared object stands after a pass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, StrEnum, auto
 
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
 from estate.model.problem import Reason
 
@@ -65,6 +66,11 @@ class Outcome:
 
 APPLIED = Outcome(Standing.APPLIED)
 WAITING = Outcome(Standing.WAITING)
+
+
+def notable(outcomes: Mapping[Identity, Outcome]) -> dict[Identity, Outcome]:
+    """Leaves out what is simply applied, which is nearly all, so that a pass goes through a large Estate only once."""
+    return {identity: each for identity, each in outcomes.items() if each is not APPLIED and each != APPLIED}
 
 
 def failure(blame: Reason, message: str, *, reason: str = "", permanent: bool = False) -> Outcome:

@@ -164,8 +164,9 @@ def to_status(
 ) -> Rendered:
     """What it owns already is marked on the objects, so only the rest is listed."""
     others = set().union(*(each.named for each in declarations)).difference(answer.owns, members)
-    owned = {i for i, live in members.items() if live.role(estate.ref) is Role.OWNER and live.deleted_at is None}
-    claims = answer.owns - owned
+    ref, owner = estate.ref, Role.OWNER
+    unowned = (i for i, live in members.items() if live.deleted_at is not None or live.role(ref) is not owner)
+    claims = frozenset(answer.owns).difference(members).union(i for i in unowned if i in answer.owns)
     return Rendered(
         generation=estate.generation,
         revision=revision,

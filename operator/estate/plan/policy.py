@@ -66,8 +66,8 @@ def make(
             contested = record is not None and bool(record.outcome.conflicts or record.outcome.yielded)
             fresh = record is None or (decision in (Action.ADOPT, Action.JOIN) and not report_only)
             steps.append(Step(declared, decision, target, fresh, report_only, contested, again=record is not None))
-    undeclared = (live for i, live in seen.live.items() if i not in desired.objects and i not in desired.spared)
-    orphans = (live for live in undeclared if live.role(estate))
+    undeclared = sorted(set(seen.live).difference(desired.objects, desired.spared))
+    orphans = (seen.live[identity] for identity in undeclared if seen.live[identity].role(estate))
     return Plan(tuple(steps), outcomes, tuple(orphans))
 
 

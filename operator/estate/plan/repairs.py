@@ -10,7 +10,7 @@ from estate.model.status import Status
 from estate.plan import backoff
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
-from estate.plan.outcome import WAITING, Action, Outcome, Record, Standing
+from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing
 from estate.plan.policy import Plan, Step, fingerprint, only_sharers_differ
 
 ApprovalKey = tuple[bytes, Action, str | None]
@@ -32,7 +32,8 @@ def carried_over(records: Mapping[Identity, Record], old: Spec, new: Spec) -> Ma
         records = {i: r for i, r in records.items() if not (r.outcome.conflicts or r.outcome.yielded)}
     if new.policy.drift == "Report":  # a new revision is applied whole
         records = {i: replace(r, seen=None, owed=True) for i, r in records.items()}
-    return {i: r for i, r in records.items() if r.outcome.standing is not Standing.DRIFTED}
+    drifted = {i for i, r in records.items() if r.outcome is not APPLIED and r.outcome.standing is Standing.DRIFTED}
+    return {i: r for i, r in records.items() if i not in drifted} if drifted else records
 
 
 def as_approved(present: Spec, approved: Spec) -> Spec:

@@ -56,8 +56,9 @@ class Findings:
     revision: str | None = None
     digest: str | None = None
     render_digest: str | None = None
-    outcomes: Mapping[Identity, Outcome] = field(default_factory=dict)
-    api_versions: Mapping[Identity, str] = field(default_factory=dict)
+    declared: int = 0
+    outcomes: Mapping[Identity, Outcome] = field(default_factory=dict)  # the notable ones; the rest are applied
+    api_versions: Mapping[Identity, str] = field(default_factory=dict)  # of those
     held: Sequence[Note] = ()  # orphans and strays
     stuck: Sequence[Note] = ()  # orphans whose leaving the server refused
     strays: Sequence[Note] = ()

@@ -85,8 +85,8 @@ def _findings(old: Status, found: Findings, rejected: Sequence[Note], now: str) 
         "render_digest": found.render_digest,
         "prune_limit": found.prune_limit,
         "summary": Summary(
-            declared=len(outcomes),
-            applied=sum(outcome.standing is Standing.APPLIED for outcome in outcomes),
+            declared=found.declared,
+            applied=found.declared - sum(outcome.standing is not Standing.APPLIED for outcome in outcomes),
             shared=found.shared,
             conflicts=sum(len(outcome.conflicts) for outcome in outcomes),
             held=len(held),

@@ -11,7 +11,7 @@ from estate.model.observed import Observed
 from estate.model.status import Status
 from estate.plan import backoff, repairs
 from estate.plan.desired import Declared
-from estate.plan.outcome import Outcome, Record, Standing
+from estate.plan.outcome import APPLIED, Outcome, Record, Standing
 from estate.plan.policy import Step
 
 
@@ -94,15 +94,19 @@ class Applied:
                 self._records.pop(step.declared.identity, None)
 
     def sent(self, step: Step, result: Result, seen: Observed | None, manager: str) -> None:
-        identity = step.declared.identity
-        if result.outcome.standing in (Standing.APPLIED, Standing.DRIFTED):
-            self._records[identity] = Record(step.declared.payload, seen, result.outcome)
+        identity, outcome = step.declared.identity, APPLIED if result.outcome == APPLIED else result.outcome  # one copy
+        if outcome.standing in (Standing.APPLIED, Standing.DRIFTED):
+            self._records[identity] = Record(step.declared.payload, seen, outcome)
         if result.changed and backoff.restored(step, seen, manager):
             repair = backoff.repair_of(step)
             self._repeats[repair] = backoff.repeated(self._repeats.get(repair), step, result.forced, time.monotonic())
         elif self._repeats and not step.again:
             self._repeats.pop((identity, True), None)
             self._repeats.pop((identity, False), None)
+
+    def has_seen(self, live: Observed) -> bool:
+        seen = (record := self._records.get(live.identity)) and record.seen
+        return bool(seen and (seen.uid, seen.version) == (live.uid, live.version))
 
     def end_backoff(self) -> None:
         self._repeats = {}

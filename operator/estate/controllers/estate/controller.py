@@ -84,8 +84,15 @@ class EstateController:
                 return False
         finally:
             self._reporter.acted(estate, this.actions, [])
+        self._skip_own_writes(this)
         state.schedule.rest()
         return True
+
+    def _skip_own_writes(self, this: Pass) -> None:
+        """The sweep tells of them like of any change. But the answer to a write has said all that a pass could read."""
+        ref, applied = this.estate.ref, this.state.applied
+        written = filter(None, map(self._services.members.of(ref).get, (identity for _, identity in this.actions)))
+        self._services.queue.withdraw(ref, (live.identity for live in written if applied.has_seen(live)))
 
     async def _run(self, state: EstateState) -> Report:
         estate = state.estate
@@ -124,6 +131,11 @@ class EstateController:
         finally:
             self._reporter.acted(estate, this.actions, this.removed_hooks)
         at_rest = report.is_at_rest
+        # A pass that writes reads no health again, so what has moved meanwhile is left to a whole one.
+        is_behind = this.actions and state.health.is_behind(this.client.members.of(estate.ref))
+        is_done = at_rest and not spec.for_each and not is_behind
+        if is_done:
+            self._skip_own_writes(this)
         # A status costs the server as much as four applies. In a burst, the other Estates' changes come first.
         is_news = not report.is_loading or estate.status.observed_generation != estate.generation
         is_awaited = state.notifier or self._store.waiters.of(estate.ref) or self._store.questions.put_to(estate)
@@ -131,7 +143,7 @@ class EstateController:
         cause = "loading" if report.is_loading else "written" if at_rest and this.actions else None
         if not state.schedule.put_off_status(cause if can_wait else None) and is_news:
             await self._reporter.publish(state, estate, report)
-            if at_rest and not spec.for_each and not this.actions:  # a pass that writes leaves health to the next
+            if is_done:
                 state.schedule.rest()
             await rollbacks.remove_request(this)
             await state.snapshots.trim()

@@ -13,6 +13,7 @@ from estate.model import marker
 from estate.model.observed import Observed
 from estate.model.status import Finding, Unswept
 from estate.plan.health_settings import unused_rules
+from estate.plan.outcome import notable
 from estate.plan.pruning import Decision
 from estate.plan.report import Findings, Note
 
@@ -25,9 +26,10 @@ _STRAY = f"it is neither declared nor any Estate's; declare it, or annotate it {
 
 async def of_applies(this: Pass, current: Revision, execution: Execution) -> Findings:
     subject, client, declared, health = this.subject, this.client, current.desired.objects, this.state.health
-    members = {i: member for i, member in client.members.of(subject.ref).items() if i in declared}
-    for identity in declared.keys() - members.keys():
-        client.watch_object(identity)
+    members = dict(client.members.of(subject.ref))
+    for identity in set(members).symmetric_difference(declared):
+        if members.pop(identity, None) is None:
+            client.watch_object(identity)
     # After writes, status comes first. What has changed meanwhile has already asked for another pass.
     await health.refresh(subject, client, members, time.time(), moved=not this.actions)
     unhealthy, deadlines = await health.awaited(subject, client, declared, time.time())
@@ -37,12 +39,14 @@ async def of_applies(this: Pass, current: Revision, execution: Execution) -> Fin
     others = await this.peers.sharers(sharing, news=False)
     notices = [Finding(reason=notice.reason, message=notice.message) for notice in current.rendering.notices]
     notices += unused_rules(subject.spec.health, client.discovery.catalog)
+    outcomes = notable(execution.outcomes) | this.state.applied.doubted(execution.outcomes)
     return Findings(
         revision=current.name,
         digest=current.key,
         render_digest=current.rendering.key,
-        outcomes=execution.outcomes | this.state.applied.doubted(execution.outcomes),
-        api_versions={identity: each.api_version for identity, each in declared.items()},
+        declared=len(execution.outcomes),
+        outcomes=outcomes,
+        api_versions={identity: declared[identity].api_version for identity in outcomes},
         unhealthy=sharers_secrets.masked(this, unhealthy),
         unfinished_jobs=health.unfinished_jobs(declared, subject.spec.timeout, time.time()),
         addresses=sharers_secrets.masked(this, health.addresses(declared)),

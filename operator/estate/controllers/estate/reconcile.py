@@ -14,6 +14,7 @@ from estate.engine.prune.strays import find_strays
 from estate.engine.revision import Revision
 from estate.model.problem import Problem
 from estate.plan import rollback
+from estate.plan.outcome import notable
 from estate.plan.policy import Step
 from estate.plan.report import Findings, Report
 from estate.plan.strays import to_delete
@@ -98,7 +99,7 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     # A fetch that fails says nothing of a newer revision. The source then cannot confirm, which holds as well.
     fetch_failed = state.source.name is None and state.source.is_head and state.source.revision is current
     cause = replace(
-        enforced(current, execution.outcomes),
+        enforced(current, notable(execution.outcomes)),
         superseded=this.report.problem is not None and not fetch_failed and not held,
         rolling_out=found.halt is not None,
         unproven=rollback.is_unproven(state.history.entries, subject.spec),

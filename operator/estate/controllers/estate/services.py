@@ -1,5 +1,6 @@
 """The parts of the process that all passes share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -12,7 +13,7 @@ from estate.controllers.ducktype import DuckTypes
 from estate.engine.cel import CelProcess
 from estate.engine.directory import Directory
 from estate.model.estate import Estate
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
 from estate.model.spec import Spec
 from estate.plan.shards import Shard
 from estate.plan.subject import Subject
@@ -27,6 +28,8 @@ class Scheduler(Protocol):
     def clear_timer(self, estate: EstateRef) -> None: ...
 
     def has_just_begun(self, besides: EstateRef) -> bool: ...
+
+    def withdraw(self, estate: EstateRef, members: Iterable[Identity]) -> None: ...
 
     def has_backlog(self) -> bool: ...
 

@@ -9,6 +9,7 @@ from estate.engine.directory import Directory
 from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
+from estate.model.json import Json
 from estate.model.problem import Reason
 from estate.model.resource import ESTATES
 from estate.model.spec import Spec
@@ -37,12 +38,12 @@ class Reporter:
         self._directory = directory
         self._events = events
         self._metrics = metrics
-        self._writing: dict[EstateRef, Status] = {}
+        self._writing: dict[EstateRef, Json] = {}
 
     def wrote(self, old: Estate, new: Estate) -> bool:
         """Whether the status is as we left it."""
-        expected = (each for each in (old.status, self._writing.get(new.ref)) if each)
-        return status.as_json(new.status) in map(status.as_json, expected)
+        found = status.as_json(new.status)
+        return found == self._writing.get(new.ref) or found == status.as_json(old.status)
 
     def forget(self, ref: EstateRef) -> None:
         self._metrics.forget(ref)
@@ -133,14 +134,14 @@ class Reporter:
 
     async def _patch(self, state: EstateState, new: Status, version: str | None = None) -> None:
         estate, old = state.estate, state.estate.status
-        if (document := status.as_json(new)) != status.as_json(old):
+        if (document := status.as_json(new)) != (before := status.as_json(old)):
             patch = [
                 {"op": "test", "path": "/metadata/uid", "value": estate.uid},
-                {"op": "test", "path": "/status/servedBy", "value": status.as_json(old).get("servedBy")},  # still ours
+                {"op": "test", "path": "/status/servedBy", "value": before.get("servedBy")},  # still ours
                 *([{"op": "test", "path": "/metadata/resourceVersion", "value": version}] if version else ()),
                 {"op": "add", "path": "/status", "value": document},
             ]
-            self._writing[estate.ref] = new
+            self._writing[estate.ref] = document
             try:
                 api = self._directory.api
                 self._directory.seen(await api.patch(ESTATES, *estate.ref, patch, kind="json", subresource="status"))

@@ -175,8 +175,8 @@ class Store:
     def _loaded(self, state: EstateState, loaded: Loaded, since: float) -> None:
         estate, stream = state.estate, state.stream
         unchanged = (loaded.revision, estate.generation) == (estate.status.revision, estate.status.observed_generation)
-        in_hand = state.source.loader.is_awaited and self._services.queue.has_backlog()
-        self._services.queue.wake(estate.ref, urgent=not (in_hand or (unchanged and state.source.revision is None)))
+        if not state.source.loader.is_awaited:
+            self._services.queue.wake(estate.ref, urgent=not (unchanged and state.source.revision is None))
         if stream and loaded.revision and self._heads.setdefault(stream, loaded.revision) != loaded.revision:
             self._heads[stream] = loaded.revision  # so a commit reaches all its Estates at once, with one fetch
             for other in self:

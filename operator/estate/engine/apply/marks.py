@@ -5,13 +5,14 @@ from estate.engine.apply.execution import Execution
 from estate.engine.client import MemberClient
 from estate.model import marker
 from estate.plan.entries import KEPT
+from estate.plan.outcome import notable
 from estate.plan.report import Note
 from estate.plan.subject import Subject
 
 
 async def mark_kept(subject: Subject, client: MemberClient, execution: Execution) -> list[Note]:
     """Returns those that the server refused. An apply that declares the mark takes it over, as any kept field."""
-    refused, unapplied = [], (identity for identity, outcome in execution.outcomes.items() if outcome.is_unapplied)
+    refused, unapplied = [], (i for i, outcome in notable(execution.outcomes).items() if outcome.is_unapplied)
     for live in subject.in_scope(execution.desired.to_mark(client.members.of(subject.ref), unapplied)):
         identity, patch = live.identity, {"metadata": {"uid": live.uid, "annotations": {marker.PRUNE: "disabled"}}}
         try:
