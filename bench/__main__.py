@@ -40,12 +40,14 @@ LINES = [
     ("A deleted member is back, p99", "repair", "s", "kubectl one", 2),
     ("A conflict is in status, p99", "conflict", "s", "kubectl one", 2),
     ("A small Estate's repair beside 20,000 applies, p99", "beside", "s", "alone", 5),
+    ("  against the same requests from a bare client", "beside", "s", "beside, bare", None),
     ("First apply of 20,000 objects", "20,000", "s", "first", 11),
     *(
         (f"  CPU time of {program}, against 2,000 with preflight", f"20,000 {program}", "s", f"2,000 {program}", None)
         for program in PROGRAMS
     ),
     ("  the operator's CPU time for a repair, against 2,000", "20,000 repair CPU", "ms", "repair CPU", None),
+    ("  one of them changed, push to Ready, against 2,000", "20,000 one change", "s", "one change", None),
     ("  peak memory", "20,000 MB", "MB", None, 400),
     ("1,000 Estates, creation to Ready", "1,000 created", "s", None, None),
     ("  peak memory, with one commit", "1,000 MB", "MB", None, 200),

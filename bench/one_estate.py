@@ -13,7 +13,7 @@ from bench.rig import HOME, Stopwatch, fresh, is_ready, quiet_machine
 from bench.workload import NAMESPACE
 from estate.model.resource import CONFIG_MAPS, ESTATES
 from estate.sandbox.errors import SandboxError
-from tests.harness.manifests import config_maps
+from tests.harness.manifests import config_map, config_maps
 from tests.harness.programs import PROGRAMS
 
 CORPUS = Path(__file__).resolve().parents[2] / "shared/corpus/kube-prometheus/manifests"
@@ -80,15 +80,22 @@ async def estate():
         before = rig.cpu_by_program()
         figures = {"first": await rig.time_to_ready(rig.estate("large"))}
         figures |= spent(rig, before, "2,000 ")
-        await quiet_machine()
-        commit, applies = rig.repository.commit(workload.with_one_change(files, "2")), rig.requests("apply")
-        with Stopwatch() as watch:
-            await rig.push()
-            await rig.until_ready("large", commit)
-        figures |= {"one change": watch.seconds, "one change applies": rig.requests("apply") - applies}
+        applies = rig.requests("apply")
+        figures["one change"] = await one_change(rig, files, 2)
+        figures["one change applies"] = rig.requests("apply") - applies
         figures["repair"], figures["repair CPU"] = await repairs(rig)
         figures["conflict"] = p99([await conflict(rig, "large", f"app-{number}-2") for number in range(TRIALS)])
         return figures
+
+
+async def one_change(rig, files, value):
+    """From the push to Ready."""
+    commit = rig.repository.commit(workload.with_one_change(files, str(value)))
+    await quiet_machine()
+    with Stopwatch() as watch:
+        await rig.push()
+        await rig.until_ready("large", commit)
+    return watch.seconds
 
 
 async def repairs(rig):
@@ -99,12 +106,15 @@ async def repairs(rig):
     return p99(times), 1000 * (rig.cpu_seconds() - before) / TRIALS
 
 
-async def repair(rig, name):
-    """From the delete to the object's return."""
+async def repair(rig, name, *, bare=False):
+    """From the delete to the object's return. With `bare` there is no operator in it: we send the same requests."""
     await asyncio.sleep(0.05)  # the last trial's pass has ended
     old = (await rig.api.get(CONFIG_MAPS, NAMESPACE, name))["metadata"]
     with Stopwatch() as watch:
         await rig.api.delete(CONFIG_MAPS, NAMESPACE, name, uid=old["uid"], version=old["resourceVersion"])
+        if bare:
+            await rig.api.get(CONFIG_MAPS, NAMESPACE, name)
+            await rig.apply_all([config_map(name)])
         await rig.until(CONFIG_MAPS, NAMESPACE, name, lambda body: body["metadata"]["uid"] != old["uid"])
     return watch.seconds
 
@@ -121,23 +131,28 @@ async def conflict(rig, estate_name, name):
 
 
 async def twenty_thousand():
+    files = workload.mixed(20_000)
     async with fresh(operator=True) as rig:
-        rig.repository.commit(workload.mixed(20_000))
+        rig.repository.commit(files)
         await rig.time_to_ready(rig.estate("small", source={"inline": workload.as_yaml(config_maps(50))}))
+        await rig.apply_all([config_map("bare")])
         names = itertools.cycle(f"map-{number}" for number in range(50))
         alone = [await repair(rig, next(names)) for _ in range(TRIALS)]
         before = rig.cpu_by_program()
-        large, beside = asyncio.create_task(rig.time_to_ready(rig.estate("large"))), []
+        large, beside, bare = asyncio.create_task(rig.time_to_ready(rig.estate("large"))), [], []
         while not large.done():
             beside.append(await repair(rig, next(names)))
             await asyncio.sleep(0.3)
+            bare.append(await repair(rig, "bare", bare=True))
         cpu = spent(rig, before, "20,000 ")
         return cpu | {
             "20,000 repair CPU": (await repairs(rig))[1],
             "20,000": large.result(),
             "20,000 MB": rig.megabytes("VmHWM"),
+            "20,000 one change": statistics.median([await one_change(rig, files, value) for value in range(2, 7)]),
             "alone": p99(alone),
             "beside": p99(beside),
+            "beside, bare": p99(bare),
         }
 
 
@@ -148,12 +163,7 @@ async def snapshots():
         rig.repository.commit(files)
         for number, limit in enumerate([0, 5] * 15, 2):
             await rig.time_to_ready(rig.estate("large", history={"limit": limit}))
-            commit = rig.repository.commit(workload.with_one_change(files, str(number)))
-            await quiet_machine()
-            with Stopwatch() as watch:
-                await rig.push()
-                await rig.until_ready("large", commit)
-            times[limit].append(watch.seconds)
+            times[limit].append(await one_change(rig, files, number))
         stored = await rig.snapshot_kilobytes()
     return {"snapshot": statistics.median(times[5]), "no snapshot": statistics.median(times[0]), "snapshot kB": stored}
 

@@ -63,6 +63,16 @@ def test_an_approval_does_not_give_up_a_claim_that_is_declared_again_after_it(si
     estate.holds(Protected=["owner"])
 
 
+def test_the_owner_of_an_estate_that_is_no_member_is_held(site):
+    estate, theirs = site.estate("shop", [KEEP, OWNER]).ready(), site.estate("theirs", [config_map("data")]).ready()
+    give(site, "Estate", theirs.name, reference(site))
+    assert "theirs, which it owns" in estate.declare([KEEP]).holds(Protected=["owner"])["owner"]
+    site.patch("Estate", theirs.name, {"metadata": {"ownerReferences": None}})
+    estate.reconcile()
+    eventually(lambda: site.get("ConfigMap", "owner") is None)
+    assert site.get("ConfigMap", "data")
+
+
 def test_a_released_member_goes_on_holding_its_owner(site):
     storage = site.estate("storage", [config_map("other"), config_map("child", annotations=KEPT)]).ready()
     estate = site.estate("shop", [KEEP, OWNER]).ready()

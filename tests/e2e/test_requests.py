@@ -9,7 +9,7 @@ import pytest
 
 from estate.cluster.connection import IN_FLIGHT
 from estate.manager import workqueue
-from estate.model.identity import EstateRef, Identity
+from estate.model.identity import EstateRef
 from estate.plan.dry_runs import WORTH_SAVING, is_well_formed
 from tests.harness.admission import in_effect, webhook
 from tests.harness.fixtures import module_operator
@@ -90,16 +90,30 @@ def test_the_server_accepts_whatever_counts_as_well_formed(site):
     assert min(passed.values()) > 30
 
 
-def test_one_change_or_one_repair_among_many_touches_that_object_alone(site, spent):
+def test_a_refusal_that_the_sample_did_not_show_stops_the_rest(site):
+    site.apply(manifest("v1", "ResourceQuota", "few", spec={"hard": {"count/configmaps": "5"}}))
+    eventually(lambda: site.get("ResourceQuota", "few").get("status", {}).get("used"))
+    estate = site.estate("shop", [*config_maps(WORTH_SAVING + 1), deployment("web", replicas=0)])
+    assert "exceeded quota" in estate.refused("Forbidden")
+    assert site.names("ConfigMap")
+    assert site.get("Deployment", "web") is None
+
+
+def test_one_change_or_one_repair_among_many_touches_that_object_alone(site, spent, operator):
+    def passes():
+        return operator.metric("estate_reconcile_duration_seconds_count", result="partial") or 0
+
     objects = config_maps(200)
     estate = site.estate("shop", objects).ready()
     spent()
     estate.declare([config_map("map-0", {"key": "other"}), *objects[1:]]).ready()
     # Status is written twice if the render is slow enough to be announced.
     assert spent() in [{"dry-run": 1, "apply": 1, "patch": patches} for patches in (1, 2)]
+    before = passes()
     site.delete("ConfigMap", "map-7")
     eventually(lambda: site.get("ConfigMap", "map-7"))
     assert spent() == {"get": 1, "apply": 1}
+    assert passes() - before <= 1  # none for the repair's own write
 
 
 def test_a_repair_at_rest_looks_at_no_other_member_unless_status_must_change(site, spent, operator):
@@ -223,28 +237,25 @@ def test_a_change_is_handled_ahead_of_the_catching_up():
     asyncio.run(scenario())
 
 
-def test_what_only_follows_up_waits_out_a_burst_but_not_for_ever(monkeypatch):
-    monkeypatch.setattr(workqueue, "_BURST", 0.2)
-
+@pytest.mark.parametrize(("other", "then"), [(None, []), ("theirs", [{"theirs"}]), ("whole", [None])])
+def test_a_pass_withdraws_only_what_it_has_seen(other, then):
     async def scenario():
-        order, release = [], asyncio.Semaphore(0)
+        estate, passes = EstateRef("a", "shop"), []
 
-        async def work(estate, _):
-            order.append(int(estate.name))
-            await release.acquire()
+        async def work(_, only):
+            passes.append(only)
+            if len(passes) == 1:
+                queue.wake_for(estate, "ours")
+                if other:
+                    queue.wake(estate) if other == "whole" else queue.wake_for(estate, other)
+                queue.withdraw(estate, ["ours"])
 
         queue = workqueue.Queue(work)
-        for number in range(100):
-            queue.wake(EstateRef("a", str(number)))
+        queue.wake(estate)
         queue.start()
-        for number in range(3):
-            queue.wake_for(EstateRef("a", str(number)), Identity("", "ConfigMap", "a", "one"), is_new=number < 2)
-            release.release()
-        async with asyncio.timeout(30):
-            while len(order) < 28 + 5:
-                await asyncio.sleep(0)
-        assert order[28:] == [28, 29, 30, 0, 1]
-        await queue.stop()
+        while queue.longest_pass():
+            await asyncio.sleep(0)
+        assert passes == [None, *then]
 
     asyncio.run(scenario())
 

@@ -90,7 +90,7 @@ def test_anothers_item_keeps_its_place_among_repeated_ones(live, declared, expec
     ],
 )
 def test_contested_items_of_a_repeated_key_give_way_together(live, declared, expected):
-    assert repeated_items.giving_way(env(declared), [(*item("A"), "f:value")], env(live)) == env(expected)
+    assert repeated_items.with_live_items(env(declared), [(*item("A"), "f:value")], env(live)) == env(expected)
 
 
 def is_changed(body):

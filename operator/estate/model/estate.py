@@ -28,6 +28,7 @@ class Estate:
     account: str  # spec.serviceAccountName, known even then
     status: Status
     shard: str = ""  # the one that its label names
+    has_owners: bool = False
 
     @classmethod
     def of(cls, body: Json, earlier: "Estate | None" = None) -> Self:
@@ -42,11 +43,12 @@ class Estate:
             deleting="deletionTimestamp" in metadata,
             finalizers=tuple(metadata.get("finalizers") or ()),
             annotations={k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith("estate.dev/")},
-            parents=tuple(filter(None, map(marker.estate_of_key, metadata.get("labels") or ()))),
+            parents=tuple(marker.estates_in_labels(metadata)),
             spec=earlier.spec if earlier and same_spec else _spec(body.get("spec")),
             account=str(dig(body, "spec", "serviceAccountName") or "estate"),
             status=_status(body.get("status")),
             shard=str(dig(metadata, "labels", marker.SHARD) or ""),
+            has_owners=bool(metadata.get("ownerReferences")),
         )
 
     @property

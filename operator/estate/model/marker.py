@@ -2,10 +2,12 @@
 
 import hashlib
 import re
+from collections.abc import Iterator
 from enum import StrEnum
 from functools import lru_cache
 
 from estate.model.identity import EstateRef, Identity
+from estate.model.json import Json
 
 MANAGED = "estate.dev/managed"
 RELEASED = "released"  # the field manager that stands in for an Estate after a release
@@ -73,6 +75,16 @@ def provenance_key(estate: EstateRef) -> str:
 def estate_of_key(key: str) -> EstateRef | None:
     namespace, domain, name = key.partition(_MEMBER_DOMAIN)
     return EstateRef(namespace, name) if domain else None
+
+
+def estates_in_labels(metadata: Json) -> Iterator[EstateRef]:
+    """Whether or not they have applied the object."""
+    return filter(None, map(estate_of_key, metadata.get("labels") or ()))
+
+
+def keeping(uid: str) -> Json:
+    """The merge patch that keeps that very object from being deleted."""
+    return {"metadata": {"uid": uid, "annotations": {PRUNE: "disabled"}}}
 
 
 def is_marker_key(key: str) -> bool:

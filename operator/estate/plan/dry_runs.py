@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 
 from estate.model.identity import Identity
 from estate.model.json import Json, dig
+from estate.plan.desired import Declared
 from estate.plan.outcome import Action
 from estate.plan.policy import Step
 from estate.shapes.selector import LABEL_KEY, LABEL_VALUE, SUBDOMAIN
@@ -25,11 +26,16 @@ _KINDS = ("ConfigMap", "Secret", "ServiceAccount")
 Check = Callable[[object], object]
 
 
-def alike(steps: Iterable[Step]) -> list[list[Identity]]:
-    """Groups of well-formed new objects, each of one kind and namespace. Empty unless that saves many dry runs."""
+def candidates(steps: Iterable[Step]) -> list[Declared]:
+    """The new objects of those kinds. Empty if they are few."""
     new = [step.declared for step in steps if step.action is Action.CREATE and step.declared.identity.kind in _KINDS]
+    return new if len(new) > WORTH_SAVING else []
+
+
+def alike(new: Iterable[Declared]) -> list[list[Identity]]:
+    """Groups of the well-formed ones, each of one kind and namespace. Empty unless that saves many dry runs."""
     groups: dict[Identity, list[Identity]] = defaultdict(list)
-    for each in new if len(new) > WORTH_SAVING else ():
+    for each in new:
         if len(each.payload) <= _LARGEST and is_well_formed(each.body()):
             groups[each.identity._replace(name="")].append(each.identity)
     large = [sorted(group) for group in groups.values() if len(group) >= _WORTH_A_SAMPLE]

@@ -11,6 +11,7 @@ from estate.model.json import Json, dig, digest
 from estate.model.observed import Observed, is_kept
 from estate.model.phase import Phase
 from estate.model.problem import Reason
+from estate.model.resource import CLAIMS
 from estate.model.status import HookRun, ObjectRef, RolloutStatus
 from estate.plan import order
 from estate.plan.desired import Declared
@@ -132,6 +133,12 @@ def way(
         advice = "Use generateName. Or, if that may go, delete the last one by hand."
         return failure(Reason.ALREADY_EXISTS, f"{message} {advice}", permanent=True)
     return Way.REPLACE if deletes and not owned else Way.UPDATE
+
+
+def doubt_about(identity: Identity, unknown: Collection[str]) -> str | None:
+    """Why it may own more than is known. A Job or Pod may be what mends a broken kind, so it waits only for claims."""
+    causes = [each for each in unknown if each == CLAIMS.kind or identity.group_kind not in (JOB, POD)]
+    return f"{identity} is not deleted while {causes[0]} cannot be read, which it may own" if causes else None
 
 
 def runs_only_if_new(identity: Identity) -> bool:

@@ -34,7 +34,7 @@ def is_repeated(body: Json, path: Path) -> bool:
     return any(repeats(fields.lookup(body, path[:n]), step) for n, step in enumerate(path))
 
 
-def giving_way(body: Json, paths: Iterable[Path], live: Json) -> Json:
+def with_live_items(body: Json, paths: Iterable[Path], live: Json) -> Json:
     """The manifest with the items of `live`, wherever a path leads to a key that either of them repeats."""
     result = copy.deepcopy(body)
     for place, step in {(path[:n], step) for path in paths for n, step in enumerate(path)}:

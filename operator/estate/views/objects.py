@@ -132,7 +132,7 @@ def _writers(body: Json) -> set[EstateRef]:
 
 def _named_in_labels(body: Json) -> Iterator[EstateRef]:
     """What copies a member's labels, as Endpoints do, copies its values too."""
-    return filter(None, map(marker.estate_of_key, body["metadata"].get("labels") or ()))
+    return marker.estates_in_labels(body["metadata"])
 
 
 async def _ancestors(api: Api, estates: Estates) -> Estates:

@@ -39,8 +39,7 @@ async def release(session: Session, name: str, kind: str, object_name: str, name
                 "policy lets it adopt, join or contribute."
             )
         return
-    patch = {"metadata": {"uid": live.uid, "annotations": {marker.PRUNE: "disabled"}}}
-    await session.api.patch(resource, namespace, object_name, patch, manager=MANAGER)
+    await session.api.patch(resource, namespace, object_name, marker.keeping(live.uid), manager=MANAGER)
     say(
         f"{live.identity} is not released yet: the Estate {estate.ref} does not list it as an orphan, so the source "
         f"probably still declares it. It is now annotated {marker.PRUNE}=disabled, and no Estate will delete it. "

@@ -22,7 +22,7 @@ from estate.plan.conflicts import Claims, Resolution, Rules
 from estate.plan.difference import differences
 from estate.plan.order import is_custom
 from estate.plan.outcome import Holder
-from estate.plan.repeated_items import giving_way, is_repeated
+from estate.plan.repeated_items import is_repeated, with_live_items
 
 _TAGS = ("labels", "annotations")
 _HELD = {"causes": [{"reason": "FieldManagerConflict"}]}  # how the server marks a conflict over fields
@@ -147,7 +147,7 @@ class ClientSide:
 
     async def _leaving_items(self, body: Json, edits: Mapping[Path, Any], kept: Claims) -> Update:
         """The rest is written, and we let go of the contested items. Otherwise two sharers could never change them."""
-        rest = giving_way(body, kept, self.live)
+        rest = with_live_items(body, kept, self.live)
         try:
             update = await self.attempt(rest, edits) if rest != body else None
         except ApiError as error:

@@ -76,18 +76,22 @@ class Execution:
     ) -> None:
         """Dry-runs the changes that can be judged now. If one of `first` still fails, the rest are not sent again."""
 
-        async def check(identity: Identity) -> None:
+        async def check(identity: Identity) -> bool:
             result = await self._dry_run(identity, compare=compare)
             if self._may_change(identity, result.outcome):
                 self.previews.pop(identity, None)
             elif not self._may_be_cured(identity, result.outcome):
                 self._unchecked.discard(identity)
                 self._judge(identity, result.outcome)
-            if result.outcome.standing is Standing.APPLIED:
-                passed.add(identity)
+            return result.outcome.standing is Standing.APPLIED
+
+        async def sample(group: list[Identity]) -> None:
+            rest.discard(group[0])
+            if await check(group[0]):
+                self._sampled.update(group)
+                self._unchecked.difference_update(group)
 
         tried: set[Identity] = set()
-        passed: set[Identity] = set()
         while self._checks or compare:
             ready = {
                 i for i in self._unchecked - tried if i not in later and not any(map(self._is_to_come, self._needs(i)))
@@ -97,10 +101,8 @@ class Execution:
                 return
             rest = ready.difference(first)
             groups = [] if compare else await judged_alike(self._client, [self._pending[i] for i in rest])
-            await self._client.workers.each(samples := [group[0] for group in groups], check)
-            self._sampled.update(each for group in groups if group[0] in passed for each in group)
-            self._unchecked -= self._sampled
-            await self._client.workers.each(rest.difference(samples, self._sampled), check)
+            await self._client.workers.each(groups, sample)
+            await self._client.workers.each(rest - self._sampled, check)
             if not (compare and ready):  # only a comparison can show that what others wait for stays as it is
                 return
             tried |= ready

@@ -19,7 +19,7 @@ from estate.model.identity import Identity
 from estate.model.json import Json, dig
 from estate.model.observed import Observed
 from estate.model.problem import Reason
-from estate.model.resource import CLAIMS, Resource
+from estate.model.resource import Resource
 from estate.model.schema import seconds
 from estate.model.status import HookRun
 from estate.plan import hooks, order
@@ -96,11 +96,10 @@ class HookRunner:
         owned, unknown = await self._owned(seen)
         if seen.estates != {self._subject.ref: None} or owned or not hooks.may_delete(self._subject, seen):
             return False
-        if unknown and hooks.runs_only_if_new(seen.identity):
-            raise unknown
-        if not unknown:
-            await self._delete(self._client.resource_of(seen.identity), live)
-        return not unknown
+        if not _may_go(seen.identity, unknown):
+            return False
+        await self._delete(self._client.resource_of(seen.identity), live)
+        return True
 
     async def set_ttl(self, record: HookRun) -> None:
         """Raises any ApiError."""
@@ -130,20 +129,13 @@ class HookRunner:
             return failure(Reason.ALREADY_EXISTS, message)
         owned, unknown = await self._owned(Observed.of(live))
         way = hooks.way(self._subject, declared, live, others, declared.identity in members, owned)
-        if way is Way.REPLACE and unknown and hooks.runs_only_if_new(declared.identity):
-            raise unknown
-        return Way.UPDATE if way is Way.REPLACE and unknown else way
+        return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
 
-    async def _owned(self, live: Observed) -> tuple[list[Identity], ApiError | None]:
-        """Also why it may own more. A Job or Pod may be what mends a broken kind, so it waits only for claims."""
+    async def _owned(self, live: Observed) -> tuple[list[Identity], list[str]]:
+        """Also the owners and kinds that could not be read."""
         dependents = await promptly(partial(self._dependents.of_one, live))
         unknown = [*(str(each.unread) for each in dependents if each.unread), *self._dependents.unlisted(live.identity)]
-        if live.identity.group_kind in (hooks.JOB, hooks.POD):
-            unknown = [each for each in unknown if each == CLAIMS.kind]
-        doubt = None
-        if unknown:
-            doubt = ApiError(503, f"{live.identity} is not deleted while {unknown[0]} cannot be read, which it may own")
-        return [each.live.identity for each in dependents if not each.unread], doubt
+        return [each.live.identity for each in dependents if not each.unread], unknown
 
     async def _send(self, resource: Resource, body: Json, live: Json | None) -> Json:
         sender = Sender(self._client.account, resource, Identity.of(body), self._subject.holder.manager)
@@ -178,3 +170,11 @@ class HookRunner:
         if error.code == 0:
             raise error
         return failures.explain(error, declared)
+
+
+def _may_go(identity: Identity, unknown: Collection[str]) -> bool:
+    """Raises ApiError where keeping the object would skip its next run."""
+    doubt = hooks.doubt_about(identity, unknown)
+    if doubt and hooks.runs_only_if_new(identity):
+        raise ApiError(503, doubt)
+    return doubt is None

@@ -14,7 +14,7 @@ async def mark_kept(subject: Subject, client: MemberClient, execution: Execution
     """Returns those that the server refused. An apply that declares the mark takes it over, as any kept field."""
     refused, unapplied = [], (i for i, outcome in notable(execution.outcomes).items() if outcome.is_unapplied)
     for live in subject.in_scope(execution.desired.to_mark(client.members.of(subject.ref), unapplied)):
-        identity, patch = live.identity, {"metadata": {"uid": live.uid, "annotations": {marker.PRUNE: "disabled"}}}
+        identity, patch = live.identity, marker.keeping(live.uid)
         try:
             resource = client.resource_of(identity)
             client.members.record(await client.account.patch(resource, *identity[2:], patch, manager=KEPT.manager))

@@ -14,7 +14,8 @@ from estate.plan.policy import Step
 
 async def judged_alike(client: MemberClient, steps: Collection[Step]) -> list[list[Identity]]:
     """Groups that the server accepts or refuses whole. Empty if that cannot be found out."""
-    groups = await computed(partial(dry_runs.alike, steps), heavy=len(steps) > dry_runs.WORTH_SAVING)
+    new = dry_runs.candidates(steps)
+    groups = await computed(partial(dry_runs.alike, new), heavy=bool(new))
     catalog = client.discovery.catalog
     if not groups or order.ADMISSION in catalog.stale:
         return []

@@ -1,4 +1,4 @@
-"""Finds what the garbage collector would delete after an object: members, volume claims, Namespaces and CRDs."""
+"""Finds what the garbage collector would delete after an object: members, volume claims, Estates, Namespaces, CRDs."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.model.identity import Identity, Kind
 from estate.model.observed import Observed, Owner
-from estate.model.resource import CLAIMS, CRDS, NAMESPACES, Resource
+from estate.model.resource import CLAIMS, CRDS, ESTATES, NAMESPACES, Resource
 from estate.plan.confirmation import PROMPT_SECONDS
 from estate.plan.needs import Dependent, holds_its_owner
 from estate.plan.peers import NEVER
@@ -80,9 +80,9 @@ class Dependents:
         claims = [live for place in namespaces for live in await self._list(CLAIMS, place)]
         claims = [live for live in claims if holds_its_owner(live, self._subject.spec.prune)]
         members, stale = self._client.members, self._client.discovery.catalog.stale
-        hidden = [live for live in members.unserved_dependents() if await self._is_unserved(live.identity.group)]
+        estates, hidden = await self._estates(namespaces), await self._hidden()
         definitions = {each.identity.name: each for each in containers if each.identity.group_kind == CRDS.group_kind}
-        for live in (*await self._unswept(deletes), *claims, *containers, *hidden, *members.dependents()):
+        for live in (*await self._unswept(deletes), *claims, *estates, *containers, *hidden, *members.dependents()):
             if namespaces & {"", live.identity.namespace}:
                 uids, unread = await self._owners_of(live, definitions)
                 for uid in uids:
@@ -155,6 +155,19 @@ class Dependents:
             elif found or not self._resource_of(owner):
                 return False
         return True
+
+    async def _estates(self, places: set[str]) -> list[Observed]:
+        """Those that have an owner, members or not. Each would take all its members along."""
+        owned = {each.ref.namespace for each in self._peers.directory.estates.values() if each.has_owners}
+        wanted = [""] if owned and "" in places else owned & places
+        found = [live for place in wanted for live in await self._list(ESTATES, place)]
+        return [each for each in found if each.owners and each.deleted_at is None]
+
+    async def _hidden(self) -> list[Observed]:
+        """The members with an owner whose kind is no longer served, and may still be stored."""
+        last_seen = self._client.members.unserved_dependents()
+        groups = {group for group in {live.identity.group for live in last_seen} if await self._is_unserved(group)}
+        return [live for live in last_seen if live.identity.group in groups]
 
     async def _containers(self) -> list[Observed]:
         """The Namespaces and CRDs that have an owner, members or not."""

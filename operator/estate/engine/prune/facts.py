@@ -58,8 +58,7 @@ class Gatherer:
         """A pass can be long, so each round looks everything up again."""
         if self.listed_at >= since:
             return
-        if self.peers.directory.listed_at < since:
-            await self.peers.directory.refresh()
+        await self.peers.refresh(since)
         self._forget(also_slow=False)
         members = [live for live in self._found if live.role(self.subject.ref)]
         if strays := [live for live in self._found if not live.role(self.subject.ref)]:

@@ -194,7 +194,7 @@ class Inspection:
         found, metadata = [], candidate.live["metadata"]
         if "deletionTimestamp" in metadata and cut_over.HOLD not in metadata.get("finalizers", ()):
             found.append("it is being deleted.")
-        for owner in filter(None, map(marker.estate_of_key, metadata.get("labels") or ())):
+        for owner in marker.estates_in_labels(metadata):
             if owner.identity in self._estates:
                 advice = "Annotate it with estate.dev/prune: disabled, and only then drop it from that source."
                 found.append(f"the Estate {owner} would bring it back. {advice}")
