@@ -94,7 +94,7 @@ def test_a_refusal_that_the_sample_did_not_show_stops_the_rest(site):
     site.apply(manifest("v1", "ResourceQuota", "few", spec={"hard": {"count/configmaps": "5"}}))
     eventually(lambda: site.get("ResourceQuota", "few").get("status", {}).get("used"))
     estate = site.estate("shop", [*config_maps(WORTH_SAVING + 1), deployment("web", replicas=0)])
-    assert "exceeded quota" in estate.refused("Forbidden")
+    assert "exceeded quota" in estate.refused("ApplyFailed")
     assert site.names("ConfigMap")
     assert site.get("Deployment", "web") is None
 
@@ -233,6 +233,27 @@ def test_a_change_is_handled_ahead_of_the_catching_up():
         while len(order) < 101:
             await asyncio.sleep(0)
         assert Counter(order).most_common(2) == [("0", 2), ("1", 1)]
+
+    asyncio.run(scenario())
+
+
+def test_a_backlog_slows_the_background_passes_of_its_own_namespace_alone():
+    async def scenario():
+        started = Counter()
+
+        async def work(estate, _):
+            started[estate.namespace, estate.name.partition("-")[0]] += 1
+            await asyncio.Event().wait()
+
+        queue = workqueue.Queue(work)
+        for number in range(100):
+            queue.wake(EstateRef("busy", f"change-{number}"))
+            queue.wake(EstateRef("busy", f"retry-{number}"), urgent=False)
+            queue.wake(EstateRef("quiet", f"retry-{number}"), urgent=False)
+        queue.start()
+        await asyncio.sleep(0)
+        assert started == {("busy", "change"): 28, ("busy", "retry"): 1, ("quiet", "retry"): 3}
+        await queue.stop()
 
     asyncio.run(scenario())
 

@@ -64,7 +64,7 @@ class Queue:
 
     def has_backlog(self) -> bool:
         """Whether an urgent pass waits for its turn."""
-        return self._urgent.has_any()
+        return bool(self._urgent.namespaces)
 
     def _add(self, estate: EstateRef, urgent: bool) -> None:
         if estate not in self._causes:  # a pass has taken them meanwhile
@@ -116,10 +116,10 @@ class Queue:
     def _dispatch(self) -> None:
         if self.started:
             self._start_from(self._urgent)
-            self._start_from(self._background)
+            self._start_from(self._background, only_one=self._urgent.namespaces)  # their changes come first
 
-    def _start_from(self, queue: FairQueue[None]) -> None:
-        for estate, _ in iter(queue.take, None):
+    def _start_from(self, queue: FairQueue[None], only_one: Collection[str] = ()) -> None:
+        for estate, _ in iter(lambda: queue.take(only_one), None):
             if (only := self._causes.pop(estate)) is None:
                 self.clear_timer(estate)
             self._in_background.update([estate] if queue is self._background else ())

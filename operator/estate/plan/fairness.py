@@ -1,7 +1,7 @@
 """Whose turn it is: the namespace that has the least under way, and within it the Estate that has the least."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from typing import Generic, TypeVar
 
 from estate.model.identity import EstateRef
@@ -27,8 +27,10 @@ class FairQueue(Generic[T]):
     def add(self, estate: EstateRef, item: T) -> None:
         self._waiting.setdefault(estate.namespace, {}).setdefault(estate, {})[item] = None
 
-    def has_any(self) -> bool:
-        return bool(self._waiting)
+    @property
+    def namespaces(self) -> Collection[str]:
+        """Those that wait."""
+        return self._waiting.keys()
 
     def has(self, estate: EstateRef, item: T) -> bool:
         return item in self._waiting.get(estate.namespace, {}).get(estate, ())
@@ -42,16 +44,19 @@ class FairQueue(Generic[T]):
             if not estates:
                 del self._waiting[estate.namespace]
 
-    def take(self) -> tuple[EstateRef, T] | None:
-        """The next to start, if any may. It has a place until `done`."""
+    def take(self, only_one: Collection[str] = ()) -> tuple[EstateRef, T] | None:
+        """The next to start, if any may. It has a place until `done`. The namespaces in `only_one` get no second."""
         if not self._waiting or self.in_use >= self._limit + self._spare:
             return None
-        namespace = self._least(self._waiting)
+        namespace = self._least(each for each in self._waiting if each not in only_one or each not in self._taken)
+        if namespace is None:
+            return None
         has = self._taken[namespace]
         if self.in_use >= self._limit and has >= max(1, self._limit // (self._namespaces + (not has))):
             return None
         estates = self._waiting[namespace] = self._waiting.pop(namespace)
         estate = self._least(estates)
+        assert estate, "a namespace waits only while one of its Estates does"
         estates[estate] = estates.pop(estate)
         item = next(iter(estates[estate]))
         self.discard(estate, item)
@@ -61,14 +66,14 @@ class FairQueue(Generic[T]):
     def done(self, estate: EstateRef) -> None:
         self._count(estate, -1)
 
-    def _least(self, keys: Iterable[K]) -> K:
+    def _least(self, keys: Iterable[K]) -> K | None:
         """Few have a place, so this ends early however many wait."""
         busy = []
         for key in keys:
             if key not in self._taken:
                 return key
             busy.append(key)
-        return min(busy, key=self._taken.__getitem__)
+        return min(busy, key=self._taken.__getitem__, default=None)
 
     def _count(self, estate: EstateRef, change: int) -> None:
         self.in_use += change
