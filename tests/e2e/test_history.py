@@ -73,6 +73,8 @@ def test_entries_changes_and_snapshots_are_capped_and_go_with_the_estate(site):
     eventually(lambda: len(snapshots(estate)) == 3)
     with pytest.raises(KubeError, match="403"):
         site.account.get("Secret", stored(estate, 12)["metadata"]["name"], "estate-system")
+    estate.declare([*config_maps(25), value(11)], history={"limit": 1}).ready()
+    eventually(lambda: len(snapshots(estate)) == 1)  # the last healthy one stays only until this one is healthy
     uid = estate.get()["metadata"]["uid"]
     estate.delete()
     eventually(lambda: not snapshots(estate, uid))

@@ -84,6 +84,7 @@ class History:
         trial_ends = history.trial_ends(self.entries[0], spec)
         head = history.judged(self.entries[0], troubles, self._inherited, on_trial=now < trial_ends)
         self.entries = [head, *self.entries[1:]]
+        self.retain(spec)  # once it is healthy, the snapshot before it may no longer be needed
         return [at for at in (trial_ends, *(each + patience for each in since.values())) if troubles and at > now]
 
     def pause(self) -> None:
