@@ -14,6 +14,7 @@ from estate.plan.dry_runs import WORTH_SAVING, is_well_formed
 from tests.harness.admission import in_effect, webhook
 from tests.harness.fixtures import module_operator
 from tests.harness.manifests import binding, config_map, config_maps, deployment, manifest, role
+from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 VERBS = ("get", "list", "dry-run", "apply", "patch", "delete")
@@ -157,6 +158,33 @@ def test_health_that_changes_just_before_a_pass_that_writes_is_reported(site, tm
         finally:
             answer.set()
     estate.until("Healthy", "False")
+
+
+def test_the_answer_is_published_though_a_load_outlasts_the_pass_and_brings_no_news(site, git, from_git, tmp_path):
+    site.apply(config_map("vars"))
+    estate, repository = from_git(
+        site, {"a.yaml": text_of([config_map("one")])}, substituteFrom=[{"configMap": "vars"}]
+    )
+    estate.ready()
+    waiting, answer = threading.Event(), threading.Event()
+
+    def judge(request):
+        if request["name"] == "one" and not request["dryRun"]:
+            waiting.set()
+            answer.wait(60)
+
+    with webhook(site, tmp_path, judge, timeout=30) as server:
+        eventually(lambda: in_effect(site, server))
+        commit = repository.commit({"a.yaml": text_of([config_map("one", {"key": "other"})])})
+        estate.declare(interval="1h")
+        assert waiting.wait(30)
+        with repository.stalled():
+            asked = len(git.requests)
+            site.patch("ConfigMap", "vars", {"metadata": {"labels": {"no": "news"}}})
+            eventually(lambda: len(git.requests) > asked)
+            answer.set()
+            eventually(lambda: estate.status["revision"].endswith(commit))
+    eventually(lambda: estate.status["rendered"]["revision"].endswith(commit))
 
 
 def test_dropping_a_field_that_simply_goes_costs_no_more_than_any_change(site, spent):

@@ -149,6 +149,10 @@ class Loader:
         self._since = max(self._since, turn)
         self._again.set()
 
+    def want_back(self) -> None:
+        """If a load is due, `on_news` tells when it has ended, even if its result is the same."""
+        self._wanted_back |= self.pending
+
     async def latest(self) -> Loaded | None:
         """None while the load is slow. `on_news` then tells when it has ended."""
         loaded = await self._result()
@@ -171,7 +175,7 @@ class Loader:
             pass
         finally:
             self.is_awaited = False
-        self._wanted_back |= self.pending
+        self.want_back()
         return None if self.pending else self.result
 
     def _cancel(self) -> None:

@@ -76,6 +76,7 @@ class Reporter:
     async def publish(self, state: EstateState, estate: Estate, report: Report) -> None:
         """`estate` is the version that the pass worked from."""
         await state.check_members()
+        state.source.loader.want_back()  # while a load is due, `rendered` stays as it was
         old, wait = state.estate.status, isinstance(estate.spec, Spec) and estate.spec.waits
         new = status.build(old, report, estate=estate.ref, generation=estate.generation, wait=wait, now=time.time())
         unfinished = report.problem is not None and report.problem.reason in (Reason.RECONCILING, Reason.SUSPENDED)
