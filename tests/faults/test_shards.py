@@ -7,6 +7,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 import urllib.request
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from estate.cluster.credentials import Credentials
 from estate.cluster.discovery import Discovery
 from estate.cluster.members import Members
 from estate.model.identity import EstateRef
+from tests.harness.admission import in_effect, webhook
 from tests.harness.folders import Folder
 from tests.harness.hooks import Journal, end, pod, runs
 from tests.harness.manifests import claim, config_map, config_maps, crd, deployment, manifest, secret, service
@@ -371,6 +373,37 @@ def test_a_sharer_that_wrongly_believes_it_owns_the_object_still_claims_it(shard
             )
         )
         assert site.uid("ConfigMap", "shared") == uid
+
+
+def test_a_poll_that_rests_on_old_variables_answers_no_question(shards, site, git, tmp_path):
+    site.apply(config_map("vars", {"NAME": "other"}))
+    one = site.estate("one", [KEEP, config_map("moved"), config_map("dropped")]).ready()
+    folder, uid = Folder(git, "two", config_map("${NAME}")), site.uid("ConfigMap", "moved")
+    two = in_shard(site, "blue", "two", source=folder.source, substituteFrom=[{"configMap": "vars"}]).ready()
+    waiting, answer = threading.Event(), threading.Event()
+
+    def judge(request):  # keeps a pass busy, so that the poll comes before the next one takes up the question
+        if request["name"] == "keep-two":
+            waiting.set()
+            answer.wait(60)
+
+    with webhook(site, tmp_path, judge, timeout=30) as server:
+        eventually(lambda: in_effect(site, server))
+        assert shards.blue.proxy.stall_watches(lambda r: "/configmaps" in r.path and "labelSelector" not in r.query)
+        try:
+            site.apply(config_map("vars", {"NAME": "moved"}))
+            site.delete("ConfigMap", "keep-two")
+            assert waiting.wait(30)
+            one.declare([KEEP])
+            asks = eventually(lambda: one.status.get("question") and folder.repository.asks)
+            two.annotate("estate.dev/pushed", "1")
+            eventually(lambda: folder.repository.asks > asks)
+            answer.set()
+            one.settled()
+        finally:
+            answer.set()
+            shards.blue.proxy.expire_watches(matches=lambda watch: watch.stalled)
+    assert (site.uid("ConfigMap", "moved"), site.get("ConfigMap", "dropped")) == (uid, None)
 
 
 def test_a_crd_is_held_for_what_another_shard_may_declare_past_the_end_of_its_list(site):

@@ -49,7 +49,8 @@ class Loaded:
 class Loader:
     """Times are by the monotonic clock. `since` means that no answer older than that will do.
 
-    `poll` and `ask` raise `_since`, and the load that starts next makes that the `as_of` of its result.
+    `poll` and `ask` raise `_since`, and the load that starts next makes that the `as_of` of its result, unless
+    it rests on inputs that an earlier load has read.
     """
 
     def __init__(
@@ -139,13 +140,9 @@ class Loader:
             now = time.monotonic()
             self._asked_at = self._asked_at or now
             self._turn = self._services.pacer.turn(self._ref, spec.source, max(since, self._needed), now)
-            asyncio.get_running_loop().call_later(
-                max(self._turn - now, 0) + _TIMER_ERROR, self._serve, spec, self._turn
-            )
+            asyncio.get_running_loop().call_later(max(self._turn - now, 0) + _TIMER_ERROR, self._serve, self._turn)
 
-    def _serve(self, spec: Spec, turn: float) -> None:
-        if reads_data(spec):
-            self._inputs = None  # their watch may be behind
+    def _serve(self, turn: float) -> None:
         self._since = max(self._since, turn)
         self._again.set()
 
@@ -204,6 +201,10 @@ class Loader:
     async def _load_and_tell(self) -> Loaded:
         spec, since, services, started = self._spec, self._since, self._services, time.monotonic()
         account = services.account(self._ref, spec)
+        # The watch on its inputs may be behind. So an ask reads them again, and a poll that does not is no answer.
+        if reads_data(spec) and self.as_of < self._turn:
+            self._inputs = None
+        as_of = self.as_of if reads_data(spec) and self._inputs else since
         inputs = self._inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
         self._inputs = inputs
         result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
@@ -215,7 +216,7 @@ class Loader:
         news = self.result is None or self.result.summary() != result.summary()
         if news:
             self.result = result
-        asked, self.as_of = self.as_of < self._turn, since
+        asked, self.as_of = self.as_of < self._turn, as_of
         self.took = time.monotonic() - (self._asked_at or started)
         self._asked_at = time.monotonic() if self.as_of < self._turn else None
         self.changes += 1
