@@ -187,6 +187,12 @@ def kinds_of(declarations: Iterable[Desired]) -> set[str]:
     return {"/".join(kind) for each in declarations for kind in each.namespaced}
 
 
+def with_kinds(last: Rendered | None, kinds: set[str]) -> Rendered:
+    """While there is no new answer. No spec has generation 0, so this makes none up."""
+    last = last or Rendered(generation=0)
+    return last.model_copy(update={"kinds": sorted(kinds.union(last.kinds or ()))})
+
+
 def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     rendered = estate.status.rendered
     if rendered is None:

@@ -102,9 +102,9 @@ class Reporter:
         """
         old = state.estate.status
         update: dict[str, object] = {"prune_limit": state.pruner.limit}
-        if peers.kinds_of(state.declarations()).difference((old.rendered and old.rendered.kinds) or ()):
+        if (kinds := peers.kinds_of(state.declarations())).difference((old.rendered and old.rendered.kinds) or ()):
             await state.check_members()
-            update |= {"rendered": rendered} if (rendered := state.rendered()) else {}
+            update["rendered"] = state.rendered() or peers.with_kinds(old.rendered, kinds)
         if "rendered" in update or not state.history.is_published or state.rollout.open != old.rollout:
             await self._write(state, state.estate.status.model_copy(update=update))
 
