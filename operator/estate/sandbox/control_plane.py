@@ -84,6 +84,8 @@ class ControlPlane:
 
     def stop(self, name: Component) -> None:
         """Stops it as a crash would. Its data stays."""
+        if name == "etcd":  # before 3.4.21 it answers a write before it logs it; a health check waits for that
+            probe(self._etcd_port, "/health")
         self.running.pop(name).stop()
 
     def restart(self, name: Component) -> None:
