@@ -94,6 +94,20 @@ def test_a_namespace_whose_owner_the_process_may_not_read_holds_nothing(cluster,
     assert kube.get(KIND, classes[0]) is None
 
 
+def test_an_owner_is_held_for_what_the_process_may_list_in_another_namespace(cluster, kube, classes):
+    ours, theirs, name = cluster.ours, cluster.theirs, f"{cluster.ours.namespace}-maps"
+    kube.apply(role(name, rule("", "configmaps", "list"), kind="ClusterRole"))
+    kube.apply(binding(name, name, "estate-system", ours.namespace, kind="ClusterRoleBinding"))
+    giver = giver_of(ours, classes)
+    theirs.estate("shop", [config_map("data")]).ready()
+    for owner, owned in zip(classes, [("Estate", "shop"), ("ConfigMap", "data")], strict=True):
+        reference = {"apiVersion": "scheduling.k8s.io/v1", "kind": KIND, "name": owner, "uid": ours.uid(KIND, owner)}
+        theirs.patch(*owned, {"metadata": {"ownerReferences": [reference]}})
+    giver.declare([KEEP]).holds(Protected=classes)
+    kube.delete("ClusterRoleBinding", name)
+    theirs.patch("Estate", "shop", {"metadata": {"ownerReferences": None}})
+
+
 @pytest.mark.parametrize("state", ["Suspended", "DependencyNotReady"])
 def test_an_estate_of_another_process_claims_what_it_has_not_joined(cluster, git, classes, state):
     folder, (moving, dropped) = Folder(git, "taker"), classes

@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -17,8 +18,8 @@ KEEP = config_map("keep")
 CRD = "CustomResourceDefinition"
 
 
-def fail_lists(proxy, ending):
-    return proxy.inject(503, lambda r: r.method == "GET" and not r.watches and r.path.endswith(ending), times=math.inf)
+def fail_lists(proxy, ending, code=503):
+    return proxy.inject(code, lambda r: r.method == "GET" and not r.watches and r.path.endswith(ending), times=math.inf)
 
 
 @pytest.mark.parametrize("reverted", [True, False])
@@ -123,6 +124,11 @@ def test_an_orphan_is_held_while_the_owner_of_a_member_cannot_be_read(proxy, sit
     fault = fail_lists(proxy, f"/namespaces/{site.namespace}/secrets")
     held = estate.reconcile().declare([config_map("child")]).holds(Protected=["old"])
     assert "between, which could not be read" in held["old"]
+    for plural, why in (("secrets", "could not be read"), ("configmaps", "cannot be listed"), ("claims", "Claim")):
+        refusal = fail_lists(proxy, plural, 403)
+        fault.lift()
+        assert why in estate.look().holds(Protected=["old"])["old"]
+        fault = refusal
     fault.lift()
     estate.reconcile().settled()
     assert site.names("ConfigMap") == {"child"}
@@ -344,11 +350,54 @@ def test_a_dropped_field_stays_for_a_sharer_whose_new_spec_the_watch_has_not_tol
     assert data["moved"] == "1"
 
 
-def give_a_claim_to_the_secret(site):
+def give_to_the_secret(site, kind, name):
     owner = {"apiVersion": "v1", "kind": "Secret", "name": "owner", "uid": site.uid("Secret", "owner")}
-    site.create(claim("data"))
-    site.patch("PersistentVolumeClaim", "data", {"metadata": {"ownerReferences": [owner]}})
+    site.patch(kind, name, {"metadata": {"ownerReferences": [owner]}})
     return owner["uid"]
+
+
+def give_a_claim_to_the_secret(site):
+    site.create(claim("data"))
+    return give_to_the_secret(site, "PersistentVolumeClaim", "data")
+
+
+def test_the_owner_of_an_estate_is_held_beside_a_cluster_scoped_orphan_while_estates_cannot_be_listed(proxy, site):
+    def follows_the_claims(request):
+        """The round lists the Estates too, and that list succeeds."""
+        reads = [each.name for each in proxy.requests(began) if each.method == "GET" and not each.watches]
+        return request.name == "estates" and reads[-2:] == ["persistentvolumeclaims", "estates"]
+
+    site.grant_everything()
+    tenant = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", f"{site.namespace}-tenant")
+    estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"}), tenant], scope={"clusterResources": True}).ready()
+    site.estate("theirs", [config_map("data")]).ready()
+    give_to_the_secret(site, "Estate", "theirs")
+    estate.reconcile()
+    began = time.monotonic()
+    fault = proxy.inject(503, follows_the_claims, times=math.inf)
+    estate.declare([KEEP]).holds(Protected=["owner"])
+    assert fault.struck
+
+
+def test_an_owner_is_held_for_a_member_whose_version_was_replaced_while_the_watches_stalled(proxy, site, kube):
+    site.grant_everything()
+    definition = crd(site.group, versions=("v1", "v2"))
+    old, new = definition["spec"]["versions"]
+    new["served"] = False
+    site.remove_later(CRD, kube.apply(definition)["metadata"]["name"])
+    estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
+    site.estate("other", [manifest(f"{site.group}/v1", "Widget", "theirs")]).ready()
+    eventually(lambda: proxy.stall_watches(lambda watch: site.group in watch.path))
+    proxy.stall_watches(lambda watch: watch.name in ("customresourcedefinitions", "apiservices"))
+    try:
+        site.outlast_timeouts()  # discovery is read a few more times after a change
+        give_to_the_secret(site, f"Widget.{site.group}", "theirs")
+        old["served"], new["served"] = False, True
+        kube.apply(definition)
+        eventually(lambda: kube.request("GET", f"/apis/{site.group}")["preferredVersion"]["version"] == "v2")
+        estate.declare([KEEP]).holds(Protected=["owner"])
+    finally:
+        proxy.expire_watches(matches=lambda watch: watch.stalled)
 
 
 def test_a_hook_is_updated_and_not_replaced_while_claims_cannot_be_listed(proxy, site):

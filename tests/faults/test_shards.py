@@ -351,11 +351,22 @@ def give_to_the_secret(site, kind, name):
     site.patch(kind, name, {"metadata": {"ownerReferences": [owner]}})
 
 
-def test_an_owner_is_held_for_another_shards_member_that_the_watch_has_not_told_of(shards, site):
+@pytest.mark.parametrize(
+    ("kind", "then"), [("ServiceAccount", "stays"), ("LimitRange", "moves"), ("ResourceQuota", "releases it")]
+)
+def test_an_owner_is_held_for_another_shards_member_that_the_watch_has_not_told_of(shards, site, kind, then):
+    """Each case has a kind of its own, since a process remembers them."""
+    site.grant_everything()
     estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
-    with silent(shards.plain, "serviceaccounts"):
-        in_shard(site, "blue", "other", [manifest("v1", "ServiceAccount", "theirs")]).ready()
-        give_to_the_secret(site, "ServiceAccount", "theirs")
+    with silent(shards.plain, f"{kind.lower()}s"):
+        other = in_shard(site, "blue", "other", [manifest("v1", kind, "theirs")], deletionPolicy="Release").ready()
+        give_to_the_secret(site, kind, "theirs")
+        if then == "moves":
+            other.declare(suspend=True).refused("Suspended")
+            relabel(other, "")
+            served_by(other, "")
+        elif then == "releases it":
+            other.delete()
         estate.declare([KEEP]).holds(Protected=["owner"])
 
 

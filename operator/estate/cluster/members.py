@@ -70,7 +70,7 @@ class Members:
         self.namespaces = namespaces
         self._on_change = on_change
         self._on_coverage = on_coverage
-        self._watch_seconds = watch_seconds
+        self.watch_seconds = watch_seconds
         self._sockets = asyncio.Semaphore(most_watches)
         self._sweeps: dict[tuple[Kind, str], _Sweep] = {}
         self._by_estate: dict[EstateRef, dict[Identity, Observed]] = {}
@@ -232,7 +232,7 @@ class Members:
         listed: set[Identity] = set()
         selection = Selection(namespace, SELECTOR, metadata_only=True)
         sweep.unwatched, on_watch = None, partial(self._watch_answered, sweep)
-        on_gap, seconds = partial(setattr, sweep, "behind", True), self._watch_seconds
+        on_gap, seconds = partial(setattr, sweep, "behind", True), self.watch_seconds
         async for event in follow(
             self.api, sweep.resource, selection, seconds=seconds, on_watch=on_watch, on_gap=on_gap
         ):

@@ -20,17 +20,17 @@ class OwnedMembers:
         self._api = api
         self._selector = selector
         self._found = found
-        self._lists: dict[tuple[Resource, str], tuple[float, asyncio.Task[bool]]] = {}
+        self._lists: dict[tuple[Resource, str], tuple[float, asyncio.Task[int]]] = {}
 
-    async def look(self, resource: Resource, namespace: str, since: float) -> bool:
-        """By a list that began no earlier than `since`. False if it failed."""
+    async def look(self, resource: Resource, namespace: str, since: float) -> int:
+        """By a list that began no earlier than `since`. Returns the status code, or 0 if no answer came."""
         now = time.monotonic()
         self._lists = {key: (at, task) for key, (at, task) in self._lists.items() if now < at + _SHARED_FOR}
         if (key := (resource, namespace)) not in self._lists or self._lists[key][0] < since:
             self._lists[key] = now, asyncio.create_task(self._list(*key), context=Context())
         return await asyncio.shield(self._lists[key][1])
 
-    async def _list(self, resource: Resource, namespace: str) -> bool:
+    async def _list(self, resource: Resource, namespace: str) -> int:
         pages = self._api.pages(resource, Selection(namespace, self._selector, metadata_only=True))
         try:
             while page := await asyncio.wait_for(anext(pages, None), LIST_SECONDS):
@@ -38,5 +38,5 @@ class OwnedMembers:
                     if body["metadata"].get("ownerReferences") or implied_owner(body):
                         self._found(body)
         except (ApiError, TimeoutError) as error:
-            return isinstance(error, ApiError) and error.code in (403, 404)  # such a kind is not served by us
-        return True
+            return error.code if isinstance(error, ApiError) else 0
+        return 200

@@ -63,6 +63,10 @@ class Peers:
         """For a command. It reads every answer from status."""
         return cls(subject, Directory(api, [subject.ref.namespace]), Rights(api, discovery, ()))
 
+    @property
+    def is_command(self) -> bool:
+        return self._ask_elsewhere is None
+
     def watch(self, estates: Iterable[EstateRef]) -> None:
         self.watched.update(ref for ref in estates if ref != self._subject.ref)
 
@@ -75,16 +79,16 @@ class Peers:
 
     async def refresh(self, since: float) -> None:
         """The watch on Estates may have stalled. A command has none."""
-        if self._ask_elsewhere and self.directory.listed_at < since:
+        if not self.is_command and self.directory.listed_at < since:
             await self.directory.refresh()
 
     def others(self) -> Iterator[Estate]:
         return (estate for estate in list(self.directory.estates.values()) if estate.ref != self._subject.ref)
 
-    def kinds_elsewhere(self) -> set[Kind]:
-        """Those that the Estates of other processes declare. The sweep may not have heard of their members yet."""
-        said = (each.status.rendered for each in self.others() if not self.served(each.ref))
-        return {Kind(*name.rpartition("/")[::2]) for each in said if each for name in each.kinds or ()}
+    def kinds_elsewhere(self, seconds: float) -> set[Kind]:
+        """Those that the Estates of other processes declare, or did within that time."""
+        names = {name for each in self.others() if not self.served(each.ref) for name in each.kinds}
+        return {Kind(*name.rpartition("/")[::2]) for name in names.union(self.directory.kinds_left(seconds))}
 
     async def sharers(self, objects: Iterable[Observed], *, news: bool = True) -> set[EstateRef]:
         """The other Estates that applied these objects, and that still exist.

@@ -57,13 +57,16 @@ class Dependents:
         self._checked_at, self._checks = NEVER, 0
 
     async def _look(self, deletes: Iterable[Identity], since: float) -> None:
-        members, kinds = self._client.members, self._peers.kinds_elsewhere()
+        members, discovery, kinds = self._client.members, self._client.discovery, self._unheard_kinds()
         self._read, self._listed = {}, {}
-        if kinds - self._client.discovery.catalog.preferred.keys():  # the watch on CRDs may have stalled
-            await self._client.discovery.refresh()
+        if kinds - discovery.catalog.preferred.keys():  # the watch on CRDs may have stalled
+            await discovery.refresh()
 
         async def look(where: tuple[Resource, str]) -> None:
-            if not await members.owned.look(*where, since):
+            code = await members.owned.look(*where, since)
+            # The kind may be served in another version now. Then it is unswept, and `of` lists it.
+            gone = code == 404 and where[0] not in (await discovery.refresh()).preferred.values()
+            if not (code == 200 or gone or self._is_out_of_sight(code)):
                 self._failed.add((where[0].kind, where[1] if where[1] in places else ""))
 
         places = _places(deletes)
@@ -82,7 +85,8 @@ class Dependents:
         members, stale = self._client.members, self._client.discovery.catalog.stale
         estates, hidden = await self._estates(namespaces), await self._hidden()
         definitions = {each.identity.name: each for each in containers if each.identity.group_kind == CRDS.group_kind}
-        for live in (*await self._unswept(deletes), *claims, *estates, *containers, *hidden, *members.dependents()):
+        unswept = await self._unswept(namespaces)
+        for live in (*unswept, *claims, *estates, *containers, *hidden, *members.dependents()):
             if namespaces & {"", live.identity.namespace}:
                 uids, unread = await self._owners_of(live, definitions)
                 for uid in uids:
@@ -110,38 +114,53 @@ class Dependents:
         """The kinds in which it may have dependents that `of` could not see."""
         return sorted({kind for kind, place in self._failed if delete.namespace in ("", place)})
 
+    def _unheard_kinds(self) -> set[Kind]:
+        """The sweep may not have heard of their members. A stalled watch is noticed soon after it should have ended."""
+        return self._peers.kinds_elsewhere(2 * self._client.members.watch_seconds)
+
+    def _is_out_of_sight(self, code: int) -> bool:
+        """Only a user, or an operator with --namespace, is meant to be refused. For any other that is a fault."""
+        return code == 403 and (self._peers.is_command or bool(self._client.members.namespaces))
+
     async def _within(self, container: Identity) -> list[Observed]:
         """The members in a Namespace, or of a CRD. The sweep does not keep those of other shards."""
         lists = [
             await self._list(*where, SELECTOR)
-            for where in self._client.members.kinds_within(container, self._peers.kinds_elsewhere())
+            for where in self._client.members.kinds_within(container, self._unheard_kinds())
         ]
         return [live for each in lists for live in each if live.names_itself]
 
-    async def _unswept(self, deletes: Iterable[Identity]) -> list[Observed]:
+    async def _unswept(self, places: set[str]) -> list[Observed]:
         """A dead conversion webhook fails a list only where that kind has objects, so each namespace is tried."""
         found: list[Observed] = []
-        kinds = {resource for resource, _, _ in self._client.members.unswept(even_briefly=True)}
+        members = self._client.members
+        kinds = {resource for resource, _, _ in members.unswept(even_briefly=True)}
 
         async def look(where: tuple[Resource, str]) -> None:
             found.extend(live for live in await self._list(*where, SELECTOR) if live.is_dependent)
 
-        wanted = [(kind, place) for place in _places(deletes) for kind in kinds if kind.namespaced or not place]
+        wanted = {(kind, place) for place in places for kind in kinds if kind.namespaced or not place}
+        if members.namespaces and "" in places:  # the other namespaces are not swept
+            wanted |= {(kind, "") for kind, _ in members.kinds_in_use("", self._unheard_kinds()) if kind.namespaced}
         await self._client.workers.each(wanted, look)
         return found
 
     async def _list(self, resource: Resource, place: str, labels: str = "") -> list[Observed]:
-        """What the operator may not list, it does not serve."""
+        """An operator with --namespace that may not list it everywhere lists it in its own namespaces."""
         members = self._client.members
         if (key := (resource, place, labels)) not in self._listed:
             found: list[Observed] = []
-            for namespace in (resource.namespaced and not place and members.namespaces) or [place]:
+            left = [place]
+            while left:
+                selection = Selection(left.pop(), labels, metadata_only=True)
                 try:
                     async with asyncio.timeout(LIST_SECONDS):
-                        bodies = await members.api.list(resource, Selection(namespace, labels, metadata_only=True))
-                    found += map(Observed.of, bodies)
+                        found += map(Observed.of, await members.api.list(resource, selection))
                 except (ApiError, TimeoutError) as error:
-                    if not (isinstance(error, ApiError) and error.code in (403, 404)):
+                    code = error.code if isinstance(error, ApiError) else 0
+                    if self._is_out_of_sight(code):
+                        left += members.namespaces if resource.namespaced and not selection.namespace else ()
+                    elif code != 404:
                         self._failed.add((resource.kind, place))
             self._listed[key] = found  # only now, or a caller beside us would read it as empty
         return self._listed[key]
@@ -159,7 +178,7 @@ class Dependents:
     async def _estates(self, places: set[str]) -> list[Observed]:
         """Those that have an owner, members or not. Each would take all its members along."""
         owned = {each.ref.namespace for each in self._peers.directory.estates.values() if each.has_owners}
-        wanted = [""] if owned and "" in places else owned & places
+        wanted = places & {"", *owned} if owned else ()
         found = [live for place in wanted for live in await self._list(ESTATES, place)]
         return [each for each in found if each.owners and each.deleted_at is None]
 
@@ -209,7 +228,7 @@ class Dependents:
                 self._read[identity] = Observed.of(body) if body else None
             except ApiError as error:
                 self._read[identity] = identity
-                self._forbidden.update([identity] * (error.code == 403))
+                self._forbidden.update([identity] * self._is_out_of_sight(error.code))
         found = self._read[identity]
         return None if isinstance(found, Observed) and owner.uid not in ("", found.uid) else found
 
