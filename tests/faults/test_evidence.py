@@ -10,7 +10,7 @@ import pytest
 from tests.harness.admission import in_effect, webhook
 from tests.harness.folders import Folder
 from tests.harness.hooks import annotated
-from tests.harness.manifests import binding, claim, config_map, config_maps, crd, manifest, secret
+from tests.harness.manifests import binding, claim, config_map, config_maps, crd, deployment, manifest, secret
 from tests.harness.site import discard, roles, text_of
 from tests.harness.waiting import eventually
 
@@ -390,7 +390,8 @@ def test_an_owner_is_held_for_a_member_whose_version_was_replaced_while_the_watc
     eventually(lambda: proxy.stall_watches(lambda watch: site.group in watch.path))
     proxy.stall_watches(lambda watch: watch.name in ("customresourcedefinitions", "apiservices"))
     try:
-        site.outlast_timeouts()  # discovery is read a few more times after a change
+        # Discovery is read a few more times after a change. This Estate stays, or its delete's lists would be shared.
+        site.estate("clock", [deployment("clock", "web:broken")], timeout="4s").until("Healthy", "Failed")
         give_to_the_secret(site, f"Widget.{site.group}", "theirs")
         old["served"], new["served"] = False, True
         kube.apply(definition)
@@ -398,6 +399,23 @@ def test_an_owner_is_held_for_a_member_whose_version_was_replaced_while_the_watc
         estate.declare([KEEP]).holds(Protected=["owner"])
     finally:
         proxy.expire_watches(matches=lambda watch: watch.stalled)
+
+
+def test_an_owner_stays_held_for_a_member_that_was_listed_but_never_swept_before_its_kind_went(proxy, site, kube):
+    site.grant_everything()
+    definition = crd(site.group)
+    fail_lists(proxy, f"{site.group}/v1/widgets")
+    site.remove_later(CRD, kube.apply(definition)["metadata"]["name"])
+    estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
+    other = site.estate("other", [manifest(f"{site.group}/v1", "Widget", "theirs")])
+    eventually(lambda: other.status.get("summary", {}).get("applied"))
+    other.declare(suspend=True).refused("Suspended")
+    give_to_the_secret(site, f"Widget.{site.group}", "theirs")
+    estate.declare([KEEP]).holds(Protected=["owner"])
+    definition["spec"]["versions"][0]["served"] = False
+    kube.apply(definition)
+    eventually(lambda: "does not serve" in other.declare(suspend=False).refused("ApplyFailed"))
+    estate.reconcile().holds(Protected=["owner"])
 
 
 def test_a_hook_is_updated_and_not_replaced_while_claims_cannot_be_listed(proxy, site):

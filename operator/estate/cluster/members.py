@@ -38,6 +38,8 @@ class _Sweep:
     resource: Resource
     objects: dict[Identity, Observed] = field(default_factory=dict)
     ahead: dict[Identity, int] = field(default_factory=dict)  # learnt from a response before the watch got there
+    # Dependents that gave 404, until the watch confirms it. So does every object of a kind that is no longer served.
+    missing: dict[Identity, Observed] = field(default_factory=dict)
     left_out: set[EstateRef] = field(default_factory=set)  # Estates that have members which are not in `objects`
     listing: set[EstateRef] | None = field(default_factory=set)  # while a list is due: `left_out` from before it
     position: int = 0
@@ -118,7 +120,7 @@ class Members:
         return {
             (sweep.resource, namespace or place)
             for (kind, place), sweep in self._sweeps.items()
-            if (sweep.objects or sweep.left_out or kind in besides)
+            if (sweep.objects or sweep.missing or sweep.left_out or kind in besides)
             and (not namespace or (sweep.resource.namespaced and place in ("", namespace)))
         }
 
@@ -170,7 +172,7 @@ class Members:
         for key in self._sweeps.keys() - wanted.keys():
             gone = self._sweeps.pop(key)
             self._stop(gone)
-            self._unserved |= {identity: live for identity, live in gone.objects.items() if live.is_dependent}
+            self._unserved |= gone.missing | {i: live for i, live in gone.objects.items() if live.is_dependent}
             for identity in list(gone.objects):
                 self._put(gone, identity, None)
         self._unserved = {i: live for i, live in self._unserved.items() if i.group_kind not in catalog.preferred}
@@ -208,6 +210,8 @@ class Members:
         sweep = self._sweep_of(gone.identity)
         if sweep and (known := sweep.objects.get(gone.identity)) and known.uid == gone.uid:
             self._put(sweep, gone.identity, None)
+            if known.is_dependent:
+                sweep.missing[gone.identity] = known
 
     def _sweep_of(self, identity: Identity) -> _Sweep | None:
         return self._sweeps.get((identity.group_kind, identity.namespace if self.namespaces else ""))
@@ -248,7 +252,7 @@ class Members:
                         listed.add(identity := Identity.of(body))
                         self._learn(sweep, identity, body)
                     if last:
-                        for identity in (sweep.objects.keys() | sweep.ahead.keys()) - listed:
+                        for identity in {*sweep.objects, *sweep.ahead, *sweep.missing} - listed:
                             self._learn(sweep, identity, None)
                         again = any(map(self._is_needed, sweep.left_out))
                         listed, sweep.listing, sweep.answered = set(), set() if again else None, True
@@ -286,6 +290,7 @@ class Members:
         if sweep.ahead.get(identity, 0) > sweep.position:
             return
         sweep.ahead.pop(identity, None)
+        sweep.missing.pop(identity, None)
         known = sweep.objects.get(identity)
         if (known.version if known else None) != (body["metadata"].get("resourceVersion", "") if body else None):
             self._put(sweep, identity, Observed.of(body) if body else None)

@@ -155,7 +155,9 @@ class Dependents:
                 selection = Selection(left.pop(), labels, metadata_only=True)
                 try:
                     async with asyncio.timeout(LIST_SECONDS):
-                        found += map(Observed.of, await members.api.list(resource, selection))
+                        bodies = await members.api.list(resource, selection)
+                    # The sweep keeps the members among them, for a time when their kind is not served.
+                    found += map(members.record if labels else Observed.of, bodies)
                 except (ApiError, TimeoutError) as error:
                     code = error.code if isinstance(error, ApiError) else 0
                     if self._is_out_of_sight(code):
