@@ -302,7 +302,7 @@ def test_an_owner_stays_held_while_the_kind_of_what_it_owns_is_not_served(site):
     middle = site.create(manifest(f"{site.group}/v1", "Widget", "middle"))
     give(site, kind, "middle", reference(site, "above"))
     of_middle = {"apiVersion": middle["apiVersion"], "kind": "Widget", "name": "middle"}
-    give(site, CLAIM[0], "data", [of_middle | {"uid": middle["metadata"]["uid"]}])
+    uid = give(site, CLAIM[0], "data", [of_middle | {"uid": middle["metadata"]["uid"]}])
     give(site, "CustomResourceDefinition", name, reference(site, rbac, "ClusterRole", RBAC))
     estate.declare([KEEP]).holds(Protected=["owner", "above", rbac])
     assert sum(f"PersistentVolumeClaim {site.namespace}/data" in line for line in takes(estate)) == 2
@@ -310,7 +310,9 @@ def test_an_owner_stays_held_while_the_kind_of_what_it_owns_is_not_served(site):
     definition["spec"]["versions"][0]["served"] = False
     site.kube.apply(definition)
     other.until("Ready", "False")
-    estate.reconcile().holds(Protected=["owner", "above", rbac])
+    held = estate.reconcile().holds(Protected=["owner", rbac])
+    # Now and then the garbage collector reads the 404 as an owner that has gone, and deletes the claim itself.
+    assert "above" in held or site.is_going(CLAIM[0], "data") or site.uid(CLAIM[0], "data") != uid
     assert f"Widget {site.namespace}/member" in str(takes(estate))
 
 
