@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.hooks import annotated
 from tests.harness.kube import KubeError
-from tests.harness.manifests import claim, config_map, contribution, crd, manifest, secret, stateful_set
+from tests.harness.manifests import claim, config_map, contribution, crd, manifest, rule, secret, stateful_set
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -97,8 +97,9 @@ def test_an_owner_is_held_for_a_member_further_down(site, between):
     assert "data, which it owns" in held["owner"]
 
 
-def test_a_definition_is_held_for_what_its_objects_own(site):
-    site.grant_everything()
+@pytest.mark.parametrize("listable", [True, False])
+def test_a_definition_is_held_for_what_its_objects_own(site, listable):
+    site.grant_everything() if listable else site.grant(rule("apiextensions.k8s.io", "customresourcedefinitions", "*"))
     group = f"{site.namespace}.example.com"
     scope, prune = {"clusterResources": True}, {"unprotect": ["CustomResourceDefinition.apiextensions.k8s.io"]}
     estate = site.estate("shop", [claim("data"), crd(group, "Store")], scope=scope, prune=prune).ready()
@@ -106,7 +107,8 @@ def test_a_definition_is_held_for_what_its_objects_own(site):
     owner = {key: store[key] for key in ("apiVersion", "kind")} | {"name": "main", "uid": store["metadata"]["uid"]}
     give(site, CLAIM[0], "data", [owner])
     held = estate.reconcile().declare([claim("data")]).holds(Protected=[f"stores.{group}"])
-    assert "data, which it owns" in held[f"stores.{group}"]
+    assert ("data, which it owns" if listable else "could not list") in held[f"stores.{group}"]
+    assert f"what it owns: PersistentVolumeClaim {site.namespace}/data" in takes(estate)
 
 
 def test_an_owner_is_held_with_a_dependent_that_is_out_of_scope(site):

@@ -379,6 +379,22 @@ def test_the_owner_of_an_estate_is_held_beside_a_cluster_scoped_orphan_while_est
     assert fault.struck
 
 
+def test_an_owner_in_between_is_read_again_if_it_was_released_while_the_watch_stalled(proxy, site):
+    estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
+    other = site.estate("other", [manifest("v1", "ServiceAccount", "middle")]).ready()
+    other.declare(suspend=True).refused("Suspended")
+    middle = {"apiVersion": "v1", "kind": "ServiceAccount", "name": "middle"}
+    middle["uid"] = site.uid("ServiceAccount", "middle")
+    site.create(claim("data") | {"metadata": {"name": "data", "ownerReferences": [middle]}})
+    eventually(lambda: proxy.stall_watches(lambda watch: watch.path == "/api/v1/serviceaccounts"))
+    try:
+        site.patch("ServiceAccount", "middle", {"metadata": {"labels": None}})
+        give_to_the_secret(site, "ServiceAccount", "middle")
+        assert "data, which it owns" in estate.declare([KEEP]).holds(Protected=["owner"])["owner"]
+    finally:
+        proxy.expire_watches(matches=lambda watch: watch.stalled)
+
+
 def test_an_owner_is_held_for_a_member_whose_version_was_replaced_while_the_watches_stalled(proxy, site, kube):
     site.grant_everything()
     definition = crd(site.group, versions=("v1", "v2"))

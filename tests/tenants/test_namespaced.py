@@ -1,5 +1,7 @@
 """`--namespace`, with no rights but those of deploy/namespaced and a RoleBinding in the namespace served."""
 
+import math
+
 import pytest
 
 from tests.harness.drill import all_drills
@@ -34,6 +36,19 @@ def test_every_kind_of_change_works_with_roles_alone(operator, home):
     assert home.get("Deployment", "web") is None
     refused = [request for request in operator.proxy.requests() if request.status == 403]
     assert not [request for request in refused if request.method != "GET" or "/namespaces/" in request.path]
+
+
+def test_a_refused_list_in_a_served_namespace_is_not_taken_for_empty(operator, home):
+    estate = home.estate("refused", [config_map("refused-stays"), config_map("refused-owner")]).ready()
+    refusal = operator.proxy.inject(403, lambda request: request.name == "persistentvolumeclaims", times=math.inf)
+    try:
+        held = estate.declare([config_map("refused-stays")]).holds(Protected=["refused-owner"])
+    finally:
+        refusal.lift()
+    assert "cannot be listed: PersistentVolumeClaim" in held["refused-owner"]
+    estate.reconcile()
+    eventually(lambda: home.get("ConfigMap", "refused-owner") is None)
+    estate.delete()
 
 
 def test_another_namespace_is_left_alone(operator, home, site):

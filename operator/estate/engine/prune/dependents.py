@@ -32,6 +32,7 @@ class Dependents:
     _forbidden: set[Identity] = field(default_factory=set)  # those of them that --namespace puts out of sight
     _listed: dict[tuple[Resource, str, str], list[Observed]] = field(default_factory=dict)
     _failed: set[tuple[str, str]] = field(default_factory=set)  # kinds and namespaces
+    _labelled: set[str] | None = None  # the UIDs that the last look listed
     _checked: set[Identity] = field(default_factory=set)  # the deletes that the server was asked about
     _checked_at: float = NEVER
     _checks: int = 0  # since the last batch
@@ -58,16 +59,19 @@ class Dependents:
 
     async def _look(self, deletes: Iterable[Identity], since: float) -> None:
         members, discovery, kinds = self._client.members, self._client.discovery, self._unheard_kinds()
-        self._read, self._listed = {}, {}
+        labelled: set[str] = set()
+        self._read, self._listed, self._labelled = {}, {}, labelled
         if kinds - discovery.catalog.preferred.keys():  # the watch on CRDs may have stalled
             await discovery.refresh()
 
         async def look(where: tuple[Resource, str]) -> None:
-            code = await members.owned.look(*where, since)
+            code, uids = await members.owned.look(*where, since)
+            labelled.update(uids)
+            place = where[1] if where[1] in places else ""
             # The kind may be served in another version now. Then it is unswept, and `of` lists it.
             gone = code == 404 and where[0] not in (await discovery.refresh()).preferred.values()
-            if not (code == 200 or gone or self._is_out_of_sight(code)):
-                self._failed.add((where[0].kind, where[1] if where[1] in places else ""))
+            if not (code == 200 or gone or self._is_out_of_sight(code, place)):
+                self._failed.add((where[0].kind, place))
 
         places = _places(deletes)
         await self._client.workers.each(
@@ -118,9 +122,10 @@ class Dependents:
         """The sweep may not have heard of their members. A stalled watch is noticed soon after it should have ended."""
         return self._peers.kinds_elsewhere(2 * self._client.members.watch_seconds)
 
-    def _is_out_of_sight(self, code: int) -> bool:
-        """Only a user, or an operator with --namespace, is meant to be refused. For any other that is a fault."""
-        return code == 403 and (self._peers.is_command or bool(self._client.members.namespaces))
+    def _is_out_of_sight(self, code: int, place: str) -> bool:
+        """Only a user, or an operator outside its --namespace, is meant to be refused. Otherwise that is a fault."""
+        served = self._client.members.namespaces
+        return code == 403 and (self._peers.is_command or (bool(served) and place not in served))
 
     async def _within(self, container: Identity) -> list[Observed]:
         """The members in a Namespace, or of a CRD. The sweep does not keep those of other shards."""
@@ -160,7 +165,7 @@ class Dependents:
                     found += map(members.record if labels else Observed.of, bodies)
                 except (ApiError, TimeoutError) as error:
                     code = error.code if isinstance(error, ApiError) else 0
-                    if self._is_out_of_sight(code):
+                    if self._is_out_of_sight(code, place):
                         left += members.namespaces if resource.namespaced and not selection.namespace else ()
                     elif code != 404:
                         self._failed.add((resource.kind, place))
@@ -200,7 +205,8 @@ class Dependents:
     ) -> tuple[set[str], list[Identity]]:
         """The UIDs of its owners and of theirs, and the owners that could not be read.
 
-        An owner also goes after the owners of its CRD, if that is one of `definitions`.
+        An owner also goes with its CRD, whose contents the account may be unable to list, and after that CRD's owners.
+        `definitions` are the CRDs that have any.
         """
         uids, unread, seen, left = set[str](), [], set[Owner](), _above(member)
         while left:
@@ -209,8 +215,11 @@ class Dependents:
                 uids.add(owner.uid)
                 if isinstance(found := await self._find(owner, member.identity.namespace), Observed):
                     uids.add(found.uid)
-                    definition = (kind := self._resource_of(owner)) and definitions.get(kind.crd_name)
-                    left += (*_above(found), *(definition.owners if definition else ()))
+                    left += _above(found)
+                    name = kind.crd_name if (kind := self._resource_of(owner)) else ""
+                    if crd := definitions.get(name) or self._client.members.get(Identity(*CRDS.group_kind, "", name)):
+                        uids.add(crd.uid)
+                        left += crd.owners if name in definitions else ()
                 elif found and found not in self._forbidden:
                     unread.append(found)
         return uids, unread
@@ -222,7 +231,9 @@ class Dependents:
             unknown = Identity(owner.group, owner.kind, namespace, owner.name)
             return unknown if await self._is_unserved(owner.group) else None
         identity = Identity(*resource.group_kind, namespace if resource.namespaced else "", owner.name)
-        if (member := members.get(identity)) and owner.uid in ("", member.uid):
+        member = members.get(identity)
+        # A stalled watch does not tell of a release, and no look would show the owners that it got after that.
+        if member and owner.uid in ("", member.uid) and (self._labelled is None or member.uid in self._labelled):
             return member
         if identity not in self._read:
             try:
@@ -230,7 +241,7 @@ class Dependents:
                 self._read[identity] = Observed.of(body) if body else None
             except ApiError as error:
                 self._read[identity] = identity
-                self._forbidden.update([identity] * self._is_out_of_sight(error.code))
+                self._forbidden.update([identity] * self._is_out_of_sight(error.code, identity.namespace))
         found = self._read[identity]
         return None if isinstance(found, Observed) and owner.uid not in ("", found.uid) else found
 
