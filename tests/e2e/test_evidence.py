@@ -375,6 +375,22 @@ def test_a_suspended_estate_answers_again_after_its_input_changes(site, git):
     eventually(lambda: site.is_going("ConfigMap", "moving"))
 
 
+def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_them(site, git):
+    def commit(name):
+        theirs.commit(config_map("vars", {"NAME": name}), config_map("${NAME}"))
+
+    theirs = Folder(git, "taker", config_map("vars", {"NAME": "other"}))
+    taker = theirs.estate(site, substituteFrom=[{"configMap": "vars", "optional": True}]).ready()
+    commit("other")
+    taker.reconcile().declare(suspend=True).refused("Suspended")
+    giver = site.estate("giver", [KEEP, MOVING, config_map("dropped")]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    commit("moving")
+    assert "InputsNotApplied" in giver.declare([KEEP]).holds(Unconfirmed=["moving", "dropped"])["moving"]
+    taker.declare(suspend=False), giver.settled()
+    assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+
+
 def test_an_exact_chart_version_that_is_down_does_not_answer_for_its_dependencies(site):
     def publish(server, name, version, objects, **chart):
         chart = {"apiVersion": "v2", "name": name, "version": version, **chart}

@@ -1,12 +1,13 @@
 """Reads the ConfigMaps, Secrets and artifacts that a spec names, as the Estate's account, and listens to each."""
 
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 
 from estate.cluster.api import Api
 from estate.cluster.discovery import Discovery
 from estate.cluster.errors import ApiError
 from estate.cluster.triggers import Interest
+from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.problem import Missing, Problem, Reason
 from estate.model.resource import CONFIG_MAPS, SECRETS, Resource
@@ -37,6 +38,11 @@ class AccountInputs:
             message = f"The cluster does not serve {kind} in {api_version}. Install its CRD, or correct spec.source."
             raise Problem(Reason.SOURCE_UNAVAILABLE, message)
         return await self._read(resource, name)
+
+    def bodies(self, objects: Collection[Identity]) -> dict[Identity, Json]:
+        """Of those that were read, and exist."""
+        kept = ((Identity(*at.resource.group_kind, at.namespace, at.name), body) for at, body in self._kept.items())
+        return {identity: body for identity, body in kept if identity in objects}
 
     async def _read(self, resource: Resource, name: str) -> Json:
         interest = Interest(resource, self._namespace if resource.namespaced else "", name)

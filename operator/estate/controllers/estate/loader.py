@@ -12,11 +12,12 @@ from estate.controllers.estate.services import Services
 from estate.engine.chart_release import ChartRelease
 from estate.engine.inputs import AccountInputs
 from estate.model.content import ChartInputs, Commit, Rendering
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
+from estate.model.json import Json
 from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
 from estate.model.spec import Spec
-from estate.plan import backoff
+from estate.plan import backoff, own_inputs
 from estate.plan.access import reads_data
 from estate.plan.peers import NEVER
 from estate.render.job import Target
@@ -85,7 +86,8 @@ class Loader:
         self.is_awaited = False  # by a pass, which will act on the result
         self.as_of, self.took = NEVER, 0.0
         self.result: Loaded | None = None
-        self.changes = 0  # counts those of `result`, `as_of` and `pending`
+        self.read: dict[Identity, Json] = {}  # the variables and values that `result` rests on
+        self.changes = 0  # counts those of `result`, `read`, `as_of` and `pending`
 
     @property
     def pending(self) -> bool:
@@ -209,6 +211,7 @@ class Loader:
         self._inputs = inputs
         result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
         self._listener.keep(inputs.interests)
+        self.read = inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
         if not spec.source.remote:
             self._inputs = None  # nothing polls, so nothing would read them again
         if isinstance(result.rendering, Rendering):

@@ -30,7 +30,7 @@ from estate.model.estate import Estate
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Rendered, Status
-from estate.plan import peers
+from estate.plan import own_inputs, peers
 from estate.plan.deletion import Deletion
 from estate.plan.desired import Desired
 from estate.plan.kind_change import KindChange
@@ -125,6 +125,10 @@ class EstateState:
     def _new_answer(self) -> peers.Answer:
         """It also declares what the revision in force does, since it would put that back."""
         answer, latest, enforced = self.source.answer(self.estate.spec), self.source.revision, self.applied.revision
+        if latest and answer.revision and not answer.doubt:
+            read = self.source.loader.read
+            if own_inputs.are_unapplied(self.estate.ref, latest.spec, latest.desired, read):
+                answer = replace(answer, doubt=peers.Unknown("InputsNotApplied"))
         if latest and latest.expansion.may_make:
             answer = replace(answer, may_own=latest.expansion.may_make)
         if enforced and enforced.owns is not answer.owns:
