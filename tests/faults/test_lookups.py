@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.harness.charts import showing
-from tests.harness.manifests import config_map
+from tests.harness.manifests import config_map, crd
 from tests.harness.programs import program
 from tests.harness.proxy import DROP
 from tests.harness.waiting import eventually
@@ -66,3 +66,21 @@ def test_a_suspended_estate_answers_by_what_its_lookups_find_now(proxy, site, so
     owner.declare([config_map("stays")]).holds(Claimed=["extra"])
     site.delete("ConfigMap", "switch")
     eventually(lambda: site.get("ConfigMap", "extra") is None)
+
+
+def test_a_chart_answers_by_the_apis_of_now_though_the_watch_on_them_has_stalled(proxy, site, git):
+    definition, extra = crd(site.group), CHART["templates/extra.yaml"].splitlines()[2]
+    gated = f'{{{{ if .Capabilities.APIVersions.Has "{site.group}/v1" }}}}\n{extra}\n{{{{ end }}}}'
+    (repository := git.repository()).commit(CHART | {"templates/extra.yaml": gated})
+    owner = site.estate("owner", [config_map(name) for name in ("stays", "extra", "dropped")]).ready()
+    site.estate("shop", source={"git": {"url": repository.url}}, interval="1s").ready()
+    uid = site.uid("ConfigMap", "extra")
+    assert proxy.stall_watches(lambda r: r.name in ("customresourcedefinitions", "apiservices"))
+    try:
+        site.kube.apply(definition)
+        site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
+        eventually(lambda: site.group in str(site.kube.request("GET", "/apis")))
+        owner.declare([config_map("stays")]).settled()
+    finally:
+        proxy.expire_watches(matches=lambda watch: watch.stalled)
+    assert (site.uid("ConfigMap", "extra"), site.get("ConfigMap", "dropped")) == (uid, None)

@@ -24,8 +24,8 @@ class Discovery:
         """On Kubernetes 1.30 an apply that changes nothing can move the resourceVersion, even with one applier."""
         return self.version.startswith("v1.30.")
 
-    async def refresh(self) -> Catalog:
-        await self._shared_read()
+    async def refresh(self, since: float | None = None) -> Catalog:
+        await self._shared_read(since)
         return self.catalog
 
     async def _read(self) -> None:

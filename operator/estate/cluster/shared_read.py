@@ -11,9 +11,9 @@ class SharedRead:
         self._lock = asyncio.Lock()
         self._started = 0.0
 
-    async def __call__(self) -> None:
-        """Returns after a look that began no earlier than this call. Callers that wait together share one."""
-        called = time.monotonic()
+    async def __call__(self, since: float | None = None) -> None:
+        """Returns after a look that began no earlier than `since`, or this call. Those that wait together share one."""
+        called = time.monotonic() if since is None else since
         async with self._lock:
             if self._started < called:
                 started = time.monotonic()

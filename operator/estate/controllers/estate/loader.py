@@ -8,6 +8,7 @@ from functools import partial
 
 import structlog
 
+from estate.cluster.errors import ApiError
 from estate.controllers.estate.services import Services
 from estate.engine.chart_release import ChartRelease
 from estate.engine.inputs import AccountInputs
@@ -51,7 +52,7 @@ class Loader:
     """Times are by the monotonic clock. `since` means that no answer older than that will do.
 
     `poll` and `ask` raise `_since`, and the load that starts next makes that the `as_of` of its result, unless
-    it rests on inputs that an earlier load has read.
+    it rests on inputs or on a catalog that were read earlier.
     """
 
     def __init__(
@@ -81,6 +82,7 @@ class Loader:
         self._since = self._polled = NEVER  # `_polled` leaves asks out
         self._needed = NEVER  # a result older than this is known to be out of date
         self._turn = NEVER  # when the last ask is served
+        self._asked_since = NEVER  # the same for all whom one round asks, unlike `_turn`
         self._asked_at: float | None = None  # of the first ask that is not answered yet
         self._wanted_back = False
         self.is_awaited = False  # by a pass, which will act on the result
@@ -138,6 +140,7 @@ class Loader:
 
     def ask(self, spec: Spec, since: float) -> None:
         """Like `poll`, but paced, and without a request to a source that cannot change."""
+        self._asked_since = max(self._asked_since, since)
         if (since > self._turn or self._needed > self._turn) and (since > self.as_of or self.pending):
             now = time.monotonic()
             self._asked_at = self._asked_at or now
@@ -203,13 +206,17 @@ class Loader:
     async def _load_and_tell(self) -> Loaded:
         spec, since, services, started = self._spec, self._since, self._services, time.monotonic()
         account = services.account(self._ref, spec)
-        # The watch on its inputs may be behind. So an ask reads them again, and a poll that does not is no answer.
-        if reads_data(spec) and self.as_of < self._turn:
+        # The watches on its inputs and on a chart's APIs may be behind. So an ask reads those again, and a poll that
+        # does not is no answer.
+        is_ask, is_chart = self.as_of < self._turn, bool(self._rendering and self._rendering.chart)
+        if reads_data(spec) and is_ask:
             self._inputs = None
-        as_of = self.as_of if reads_data(spec) and self._inputs else since
+        rests_on_watches = (reads_data(spec) and self._inputs) or (is_chart and not is_ask)
+        as_of = max(self.as_of, min(since, self._needed)) if rests_on_watches else since
         inputs = self._inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
         self._inputs = inputs
-        result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
+        access = Access(inputs, self._ref.namespace == services.operator_namespace, since)
+        result = await self._load(spec, access, reads_catalog=is_ask and (is_chart or self._rendering is None))
         self._listener.keep(inputs.interests)
         self.read = inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
         if not spec.source.remote:
@@ -234,14 +241,21 @@ class Loader:
     async def _render_chart(self, spec: Spec, last: Rendering | None, chart: ChartInputs) -> Rendering:
         return await self._release(spec).render(chart, last)
 
-    async def _load(self, spec: Spec, access: Access) -> Loaded:
+    async def _target(self, reads_catalog: bool) -> Target:
+        discovery = self._services.discovery
+        try:
+            catalog = await discovery.refresh(self._asked_since) if reads_catalog else discovery.catalog
+        except ApiError as error:
+            raise Problem(Reason.SOURCE_UNAVAILABLE, f"The cluster's kinds could not be read: {error}.") from None
+        return Target(self._ref, discovery.version, catalog)
+
+    async def _load(self, spec: Spec, access: Access, *, reads_catalog: bool) -> Loaded:
         services, revision, commit = self._services, None, None
-        target = Target(self._ref, services.discovery.version, services.discovery.catalog)
         try:
             fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
             fetched = await services.fetcher.fetch(spec.source, fetching)
             revision, commit = fetched.revision, fetched.commit
-            last = self._rendering
+            target, last = await self._target(reads_catalog), self._rendering
             previous = last if last and (not last.chart or await self._release(spec).stands(last)) else None
             render_chart = partial(self._render_chart, spec, last)
             rendering = await services.renderer.render(fetched, spec, target, access, previous, render_chart)
