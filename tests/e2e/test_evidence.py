@@ -12,7 +12,7 @@ import pytest
 
 from tests.harness.admission import policy
 from tests.harness.folders import Folder
-from tests.harness.manifests import claim, config_map, deployment, manifest
+from tests.harness.manifests import claim, config_map, crd, deployment, manifest
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 from tests.harness.web_server import WebServer, tar_gz
@@ -414,6 +414,28 @@ def test_an_exact_chart_version_that_is_down_does_not_answer_for_its_dependencie
         publish(web, "web", "1.2.0", [KEEP], dependencies=dependencies)
         taker.ready(), giver.settled()
         assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_an_exact_chart_version_that_is_down_does_not_answer_once_an_api_that_it_asks_for_has_come(site):
+    gated = f'{{{{ if .Capabilities.APIVersions.Has "{site.group}/v1" }}}}\n{json.dumps(MOVING)}\n{{{{ end }}}}'
+    files = {"web/Chart.yaml": "{apiVersion: v2, name: web, version: 1.2.0}", "web/templates/a.yaml": text_of([KEEP])}
+    with WebServer() as web:
+        url = web.put("/web.tgz", tar_gz(files | {"web/templates/b.yaml": gated}))
+        web.put("/index.yaml", index := json.dumps({"entries": {"web": [{"version": "1.2.0", "urls": [url]}]}}))
+        helm = {"helm": {"repository": web.url, "chart": "web", "version": "1.2.0"}}
+        taker = site.estate("taker", source=helm, interval="1s").ready()
+        giver = site.estate("giver", [config_map("stays"), MOVING, config_map("dropped")]).ready()
+        uid = site.uid("ConfigMap", "moving")
+        web.route("/index.yaml", lambda handler: handler.reply(503))
+        taker.refused("SourceUnavailable")
+        giver.declare([config_map("stays"), MOVING]).settled()
+        site.kube.apply(definition := crd(site.group))
+        site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
+        eventually(lambda: site.group in str(site.kube.request("GET", "/apis")))
+        giver.declare([config_map("stays")]).holds(Unconfirmed=["moving"])
+        web.put("/index.yaml", index)
+        taker.ready(), giver.settled()
+        assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
 
 
 def test_for_each_output_stays_while_the_pinned_source_of_an_estate_that_would_make_it_is_down(site):

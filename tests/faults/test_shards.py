@@ -417,6 +417,24 @@ def test_a_poll_that_rests_on_old_variables_answers_no_question(shards, site, gi
     assert (site.uid("ConfigMap", "moved"), site.get("ConfigMap", "dropped")) == (uid, None)
 
 
+def test_a_shard_claims_a_cluster_scoped_object_of_a_kind_that_its_watch_has_not_told_of(shards, site, kube):
+    site.grant_everything()
+    definition, scope = crd(site.group), {"clusterResources": True}
+    definition["spec"]["scope"] = "Cluster"
+    kind = definition["spec"]["names"]["kind"]
+    moved, dropped = (manifest(f"{site.group}/v1", kind, name) for name in ("moved", "dropped"))
+    in_shard(site, "blue", "two", [moved], suspend=True, scope=scope).refused("Suspended")
+    assert shards.blue.proxy.stall_watches(lambda r: r.name in ("customresourcedefinitions", "apiservices"))
+    try:
+        kube.apply(definition)
+        site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
+        one = site.estate("one", [KEEP, moved, dropped], scope=scope).ready()
+        one.declare([KEEP]).holds(Claimed=["moved"])
+        eventually(lambda: [each["object"]["name"] for each in one.status["held"]] == ["moved"])
+    finally:
+        shards.blue.proxy.expire_watches(matches=lambda watch: watch.stalled)
+
+
 def test_a_crd_is_held_for_what_another_shard_may_declare_past_the_end_of_its_list(site):
     site.grant_everything()
     definition, kind = crd(site.group), "CustomResourceDefinition"

@@ -113,6 +113,11 @@ class Renderer:
             record.memory = 0
             raise
 
+    def fits(self, rendering: Rendering, target: Target) -> bool:
+        """Whether the cluster still has the version and the APIs that the Estate's last render asked for."""
+        record = self._records.get(target.estate)
+        return bool(record and record.gathered and record.gathered.key(target) == rendering.key)
+
     def forget(self, estate: EstateRef) -> None:
         """Its renderings are no longer kept."""
         self._records.pop(estate, None)

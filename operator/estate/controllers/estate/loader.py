@@ -41,10 +41,11 @@ class Loaded:
     rendering: Rendering | Problem
     commit: Commit | None = None
     signers: tuple[str, ...] = ()
+    last_fits: bool = False  # after a failure: the last rendering still fits the cluster's version and APIs
 
     def summary(self) -> tuple[object, ...]:
         if isinstance(self.rendering, Problem):
-            return self.revision, self.rendering.message
+            return self.revision, self.rendering.message, self.last_fits
         return self.revision, self.rendering.key, self.rendering.chart, self.rendering.premises, self.signers
 
 
@@ -250,12 +251,13 @@ class Loader:
         return Target(self._ref, discovery.version, catalog)
 
     async def _load(self, spec: Spec, access: Access, *, reads_catalog: bool) -> Loaded:
-        services, revision, commit = self._services, None, None
+        services, revision, commit, last, fits = self._services, None, None, self._rendering, False
         try:
+            target = await self._target(reads_catalog)
+            fits = last is not None and services.renderer.fits(last, target)
             fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
             fetched = await services.fetcher.fetch(spec.source, fetching)
             revision, commit = fetched.revision, fetched.commit
-            target, last = await self._target(reads_catalog), self._rendering
             previous = last if last and (not last.chart or await self._release(spec).stands(last)) else None
             render_chart = partial(self._render_chart, spec, last)
             rendering = await services.renderer.render(fetched, spec, target, access, previous, render_chart)
@@ -263,7 +265,7 @@ class Loader:
         except Unverified as problem:
             return Loaded(revision or problem.revision, problem.bare(), commit or problem.commit)
         except Problem as problem:
-            return Loaded(revision, problem.bare(), commit)
+            return Loaded(revision, problem.bare(), commit, last_fits=fits)
         except Exception as error:
             _log.exception("a source could not be loaded")
             message = f"Loading the source failed with {type(error).__name__}. The operator's log has more."

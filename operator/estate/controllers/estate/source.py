@@ -70,6 +70,8 @@ class LatestRevision:
         if (loaded := await self.loader.latest()) is None:
             raise Problem(Reason.RECONCILING, "Fetching and rendering the source.")
         started, last = time.monotonic(), self.revision
+        if last and None in last.desired.namespaced.values() and self._attempt.started < self._asked_since:
+            await client.discovery.refresh(self._asked_since)  # it has guessed identities, and a watch can stall
         try:
             if isinstance(loaded.rendering, Problem):
                 raise loaded.rendering.with_traceback(None)
@@ -95,7 +97,8 @@ class LatestRevision:
             return Answer(ALWAYS if current else NEVER, doubt=Unknown(failure) if failure else None)
         if revision and self.is_head and revision.spec is spec and _rests_on_a_pin(spec):
             # Its server need not be up, unless that kept us from asking the remotes or the cluster.
-            asks_others = revision.rendering.has_remotes or (failure and self.loader.rests_on_lookups)
+            asks_cluster = failure and (self.loader.rests_on_lookups or not attempt.loaded.last_fits)
+            asks_others = revision.rendering.has_remotes or asks_cluster
             failure = failure if attempt.loaded.revision or asks_others else None
         as_of = min(self.loader.as_of, attempt.started) if spec.for_each else self.loader.as_of
         as_of = NEVER if self.loader.pending or not current else ALWAYS if self.is_constant(spec) else as_of
