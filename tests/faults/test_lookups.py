@@ -75,7 +75,7 @@ def test_a_chart_answers_by_the_apis_of_now_though_the_watch_on_them_has_stalled
     owner = site.estate("owner", [config_map(name) for name in ("stays", "extra", "dropped")]).ready()
     site.estate("shop", source={"git": {"url": repository.url}}, interval="1s").ready()
     uid = site.uid("ConfigMap", "extra")
-    assert proxy.stall_watches(lambda r: r.name in ("customresourcedefinitions", "apiservices"))
+    proxy.stall_kinds()
     try:
         site.kube.apply(definition)
         site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])

@@ -424,7 +424,7 @@ def test_a_shard_claims_a_cluster_scoped_object_of_a_kind_that_its_watch_has_not
     kind = definition["spec"]["names"]["kind"]
     moved, dropped = (manifest(f"{site.group}/v1", kind, name) for name in ("moved", "dropped"))
     in_shard(site, "blue", "two", [moved], suspend=True, scope=scope).refused("Suspended")
-    assert shards.blue.proxy.stall_watches(lambda r: r.name in ("customresourcedefinitions", "apiservices"))
+    shards.blue.proxy.stall_kinds()
     try:
         kube.apply(definition)
         site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])

@@ -23,6 +23,7 @@ from aiohttp import web
 from yarl import URL
 
 from estate.sandbox.processes import free_port
+from tests.harness.waiting import eventually
 
 DROP = "drop"  # the connection is closed without an answer
 HANG = "hang"  # no answer comes for as long as the client waits
@@ -147,6 +148,11 @@ class Proxy:
         for watch in stalled:
             watch.stalled = True
         return stalled
+
+    def stall_kinds(self):
+        """The operator learns of no new kind by itself. It first ends the reads that follow the last change."""
+        assert self.stall_watches(lambda request: request.name in ("customresourcedefinitions", "apiservices"))
+        eventually(lambda: all(each.path != "/apis" for each in self.requests(time.monotonic() - 3.5)))
 
     def expire_watches(self, code=410, matches=lambda request: True):
         """Ends the open ones. An attempt to resume one gets an error event: by default, that its version is too old."""
