@@ -395,15 +395,24 @@ def test_an_owner_in_between_is_read_again_if_it_was_released_while_the_watch_st
         proxy.expire_watches(matches=lambda watch: watch.stalled)
 
 
-def test_an_owner_is_held_for_a_member_whose_version_was_replaced_while_the_watches_stalled(proxy, site, kube):
+@pytest.mark.parametrize("swept", [True, False])
+def test_an_owner_is_held_for_a_member_whose_version_was_replaced_while_the_watches_stalled(proxy, site, kube, swept):
     site.grant_everything()
     definition = crd(site.group, versions=("v1", "v2"))
     old, new = definition["spec"]["versions"]
     new["served"] = False
+    if not swept:
+        fail_lists(proxy, f"{site.group}/v1/widgets")
     site.remove_later(CRD, kube.apply(definition)["metadata"]["name"])
     estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
-    site.estate("other", [manifest(f"{site.group}/v1", "Widget", "theirs")]).ready()
-    eventually(lambda: proxy.stall_watches(lambda watch: site.group in watch.path))
+    theirs = manifest(f"{site.group}/v1", "Widget", "theirs")
+    if swept:
+        site.estate("other", [theirs]).ready()
+        eventually(lambda: proxy.stall_watches(lambda watch: site.group in watch.path))
+    else:  # as if released before this process started
+        marks = {"estate.dev/object": f"{site.group}/Widget/{site.namespace}/theirs"}
+        theirs["metadata"] |= {"labels": {"estate.dev/managed": "true"}, "annotations": marks}
+        eventually(lambda: site.create(theirs))
     proxy.stall_watches(lambda watch: watch.name in ("customresourcedefinitions", "apiservices"))
     try:
         # Discovery is read a few more times after a change. This Estate stays, or its delete's lists would be shared.

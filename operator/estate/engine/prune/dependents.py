@@ -167,10 +167,16 @@ class Dependents:
                     code = error.code if isinstance(error, ApiError) else 0
                     if self._is_out_of_sight(code, place):
                         left += members.namespaces if resource.namespaced and not selection.namespace else ()
-                    elif code != 404:
+                    elif code != 404 or (served := await self._as_served_now(resource)) == resource:
                         self._failed.add((resource.kind, place))
+                    elif served:
+                        found += await self._list(served, place, labels)
             self._listed[key] = found  # only now, or a caller beside us would read it as empty
         return self._listed[key]
+
+    async def _as_served_now(self, resource: Resource) -> Resource | None:
+        """After a 404. The watch on CRDs may have stalled while the kind moved to another version."""
+        return (await self._client.discovery.refresh()).preferred.get(resource.group_kind)
 
     async def _is_abandoned(self, live: Observed, seen: set[str]) -> bool:
         for owner in live.owners:
