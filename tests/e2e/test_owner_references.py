@@ -4,9 +4,9 @@ from contextlib import suppress
 
 import pytest
 
-from tests.harness.hooks import annotated
+from tests.harness.hooks import annotated, end
 from tests.harness.kube import KubeError
-from tests.harness.manifests import claim, config_map, contribution, crd, manifest, rule, secret, stateful_set
+from tests.harness.manifests import claim, config_map, contribution, crd, job, manifest, rule, secret, stateful_set
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -237,6 +237,17 @@ def test_a_hook_is_not_deleted_to_run_again(site, cause):
     estate.declare([hook, config_map("other"), KEEP]).ready()
     assert site.get("ConfigMap", "owner")["metadata"]["annotations"] != run
     assert site.uid("ConfigMap", "owner") == uid
+
+
+def test_a_hook_that_owns_a_member_gets_no_time_to_live(site):
+    hook = annotated(job("migrate"), ours="PostApply")
+    hook["spec"]["ttlSecondsAfterFinished"] = 600
+    estate = site.estate("shop", [KEEP, hook])
+    pod = eventually(lambda: site.names("Pod")).pop()
+    give(site, "ConfigMap", "keep", reference(site, "migrate", "Job", "batch/v1"))
+    end(site, pod)
+    estate.ready().reconcile()
+    assert "ttlSecondsAfterFinished" not in site.get("Job", "migrate")["spec"]
 
 
 def test_an_ordinary_orphan_goes_with_its_owner(site):

@@ -11,6 +11,7 @@ from tests.harness.admission import in_effect, webhook
 from tests.harness.folders import Folder
 from tests.harness.hooks import annotated
 from tests.harness.manifests import binding, claim, config_map, config_maps, crd, deployment, manifest, secret
+from tests.harness.proxy import DROP
 from tests.harness.site import discard, roles, text_of
 from tests.harness.waiting import eventually
 
@@ -391,6 +392,21 @@ def test_an_owner_in_between_is_read_again_if_it_was_released_while_the_watch_st
         site.patch("ServiceAccount", "middle", {"metadata": {"labels": None}})
         give_to_the_secret(site, "ServiceAccount", "middle")
         assert "data, which it owns" in estate.declare([KEEP]).holds(Protected=["owner"])["owner"]
+    finally:
+        proxy.expire_watches(matches=lambda watch: watch.stalled)
+
+
+def test_an_owner_is_held_for_the_first_member_of_a_kind_whose_write_got_no_answer_while_the_watch_stalled(proxy, site):
+    site.grant_everything()
+    estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
+    eventually(lambda: proxy.stall_watches(lambda watch: watch.path == "/api/v1/limitranges"))
+    try:
+        lost = proxy.inject(DROP, lambda r: r.writes and "limitranges" in r.path, after=True)
+        proxy.inject(503, lambda r: lost.struck and r.user and "limitranges" in r.path, times=math.inf)
+        site.estate("other", [manifest("v1", "LimitRange", "theirs")])
+        eventually(lambda: site.get("LimitRange", "theirs"))
+        give_to_the_secret(site, "LimitRange", "theirs")
+        assert "theirs, which it owns" in estate.declare([KEEP]).holds(Protected=["owner"])["owner"]
     finally:
         proxy.expire_watches(matches=lambda watch: watch.stalled)
 

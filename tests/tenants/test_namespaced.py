@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.harness.drill import all_drills
-from tests.harness.manifests import config_map, deployment
+from tests.harness.manifests import config_map, crd, deployment, rule
 from tests.harness.namespaced import namespaced
 from tests.harness.site import Site
 from tests.harness.waiting import eventually
@@ -39,15 +39,19 @@ def test_every_kind_of_change_works_with_roles_alone(operator, home):
 
 
 def test_a_refused_list_in_a_served_namespace_is_not_taken_for_empty(operator, home):
-    estate = home.estate("refused", [config_map("refused-stays"), config_map("refused-owner")]).ready()
+    home.grant(rule("apiextensions.k8s.io", "customresourcedefinitions", "*"), rule(home.group, "widgets", "list"))
+    objects = [config_map("refused-stays"), config_map("refused-owner"), crd(home.group)]
+    definition = objects[-1]["metadata"]["name"]
+    prune = {"unprotect": ["CustomResourceDefinition.apiextensions.k8s.io"]}
+    estate = home.estate("refused", objects, scope={"clusterResources": True}, prune=prune).ready()
     refusal = operator.proxy.inject(403, lambda request: request.name == "persistentvolumeclaims", times=math.inf)
     try:
-        held = estate.declare([config_map("refused-stays")]).holds(Protected=["refused-owner"])
+        held = estate.declare([config_map("refused-stays")]).holds(Protected=["refused-owner", definition])
     finally:
         refusal.lift()
-    assert "cannot be listed: PersistentVolumeClaim" in held["refused-owner"]
+    assert all("cannot be listed: PersistentVolumeClaim" in message for message in held.values())
     estate.reconcile()
-    eventually(lambda: home.get("ConfigMap", "refused-owner") is None)
+    eventually(lambda: not (home.get("ConfigMap", "refused-owner") or home.get("CustomResourceDefinition", definition)))
     estate.delete()
 
 

@@ -85,9 +85,9 @@ class Peers:
     def others(self) -> Iterator[Estate]:
         return (estate for estate in list(self.directory.estates.values()) if estate.ref != self._subject.ref)
 
-    def kinds_elsewhere(self, seconds: float) -> set[Kind]:
-        """Those that the Estates of other processes declare, or did within that time."""
-        names = {name for each in self.others() if not self.served(each.ref) for name in each.kinds}
+    def declared_kinds(self, seconds: float) -> set[Kind]:
+        """By any Estate, now or within that time. In this process too, since the answer to a write can be lost."""
+        names = {name for each in self.directory.estates.values() for name in each.kinds}
         return {Kind(*name.rpartition("/")[::2]) for name in names.union(self.directory.kinds_left(seconds))}
 
     async def sharers(self, objects: Iterable[Observed], *, news: bool = True) -> set[EstateRef]:

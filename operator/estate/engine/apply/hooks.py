@@ -93,17 +93,16 @@ class HookRunner:
         if (live := await self.read(record)) is None:
             return False
         seen = Observed.of(live)
-        owned, unknown = await self._owned(seen)
-        if seen.estates != {self._subject.ref: None} or owned or not hooks.may_delete(self._subject, seen):
+        if seen.estates != {self._subject.ref: None} or not hooks.may_delete(self._subject, seen):
             return False
-        if not _may_go(seen.identity, unknown):
+        if not await self._goes_alone(seen):
             return False
         await self._delete(self._client.resource_of(seen.identity), live)
         return True
 
     async def set_ttl(self, record: HookRun) -> None:
-        """Raises any ApiError."""
-        if live := await self.read(record):
+        """Unless the Job would take along what is to stay. Raises any ApiError."""
+        if (live := await self.read(record)) and await self._goes_alone(Observed.of(live)):
             identity = record.object.identity
             patch = {"metadata": {"uid": live["metadata"]["uid"]}, "spec": {"ttlSecondsAfterFinished": record.ttl}}
             await self._client.account.patch(self._client.resource_of(identity), *identity[2:], patch)
@@ -130,6 +129,10 @@ class HookRunner:
         owned, unknown = await self._owned(Observed.of(live))
         way = hooks.way(self._subject, declared, live, others, declared.identity in members, owned)
         return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
+
+    async def _goes_alone(self, live: Observed) -> bool:
+        owned, unknown = await self._owned(live)
+        return not owned and _may_go(live.identity, unknown)
 
     async def _owned(self, live: Observed) -> tuple[list[Identity], list[str]]:
         """Also the owners and kinds that could not be read."""

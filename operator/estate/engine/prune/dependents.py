@@ -67,11 +67,10 @@ class Dependents:
         async def look(where: tuple[Resource, str]) -> None:
             code, uids = await members.owned.look(*where, since)
             labelled.update(uids)
-            place = where[1] if where[1] in places else ""
             # The kind may be served in another version now. Then it is unswept, and `of` lists it.
             gone = code == 404 and where[0] not in (await discovery.refresh()).preferred.values()
-            if not (code == 200 or gone or self._is_out_of_sight(code, place)):
-                self._failed.add((where[0].kind, place))
+            if not (code == 200 or gone or await self._is_out_of_sight(code, where[1])):
+                self._failed.add((where[0].kind, where[1] if where[1] in places else ""))
 
         places = _places(deletes)
         await self._client.workers.each(
@@ -120,12 +119,16 @@ class Dependents:
 
     def _unheard_kinds(self) -> set[Kind]:
         """The sweep may not have heard of their members. A stalled watch is noticed soon after it should have ended."""
-        return self._peers.kinds_elsewhere(2 * self._client.members.watch_seconds)
+        return self._peers.declared_kinds(2 * self._client.members.watch_seconds)
 
-    def _is_out_of_sight(self, code: int, place: str) -> bool:
+    async def _is_out_of_sight(self, code: int, namespace: str) -> bool:
         """Only a user, or an operator outside its --namespace, is meant to be refused. Otherwise that is a fault."""
         served = self._client.members.namespaces
-        return code == 403 and (self._peers.is_command or (bool(served) and place not in served))
+        if code != 403 or self._peers.is_command:
+            return code == 403
+        if namespace in served:  # one that does not exist has no binding for the operator, and nothing to lose
+            return await self._find(Owner(*NAMESPACES.group_kind, namespace, "", False, frozenset()), "") is None
+        return bool(served)
 
     async def _within(self, container: Identity) -> list[Observed]:
         """The members in a Namespace, or of a CRD. The sweep does not keep those of other shards."""
@@ -165,7 +168,7 @@ class Dependents:
                     found += map(members.record if labels else Observed.of, bodies)
                 except (ApiError, TimeoutError) as error:
                     code = error.code if isinstance(error, ApiError) else 0
-                    if self._is_out_of_sight(code, place):
+                    if await self._is_out_of_sight(code, selection.namespace):
                         left += members.namespaces if resource.namespaced and not selection.namespace else ()
                     elif code != 404 or (served := await self._as_served_now(resource)) == resource:
                         self._failed.add((resource.kind, place))
@@ -246,8 +249,9 @@ class Dependents:
                 body = await members.api.find(resource, identity.namespace, identity.name)
                 self._read[identity] = Observed.of(body) if body else None
             except ApiError as error:
+                if await self._is_out_of_sight(error.code, identity.namespace):
+                    self._forbidden.add(identity)
                 self._read[identity] = identity
-                self._forbidden.update([identity] * self._is_out_of_sight(error.code, identity.namespace))
         found = self._read[identity]
         return None if isinstance(found, Observed) and owner.uid not in ("", found.uid) else found
 
