@@ -86,10 +86,12 @@ class Dependents:
         claims = [live for place in namespaces for live in await self._list(CLAIMS, place)]
         claims = [live for live in claims if holds_its_owner(live, self._subject.spec.prune)]
         members, stale = self._client.members, self._client.discovery.catalog.stale
-        estates, hidden = await self._estates(namespaces), await self._hidden()
+        estates = await self._estates(namespaces)
+        before, hidden = members.dependents(), await self._hidden()  # a kind may leave the catalog while we list
         definitions = {each.identity.name: each for each in containers if each.identity.group_kind == CRDS.group_kind}
         unswept = await self._unswept(namespaces)
-        for live in (*unswept, *claims, *estates, *containers, *hidden, *members.dependents()):
+        swept = {live.uid: live for live in (*before, *members.dependents())}
+        for live in (*unswept, *claims, *estates, *containers, *hidden, *swept.values()):
             if namespaces & {"", live.identity.namespace}:
                 uids, unread = await self._owners_of(live, definitions)
                 for uid in uids:
