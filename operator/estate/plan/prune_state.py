@@ -77,6 +77,10 @@ class PruneState:
             limit=limit if orphans > (limit := self.limit_for(members)) else self.limit if hidden else None,
         )
 
+    def without_rounds(self) -> Self:
+        """An apply may change what an answer rests on, such as variables or the targets of forEach."""
+        return replace(self, tracks={uid: replace(track, round=None) for uid, track in self.tracks.items()})
+
     def granting(self, grants: Mapping[str, Grant]) -> Self:
         """An approval adds to an earlier one of the same delete."""
         merged = dict(self.grants)

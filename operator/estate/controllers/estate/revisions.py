@@ -179,6 +179,8 @@ def _tell_pruner(this: Pass, revision: Revision, found: Sequence[Observed]) -> N
     declared = {each.uid for each in members if each.identity in revision.desired.objects} if new else ()
     before = applied.revision.desired.objects.keys() if new and applied.revision else set()
     dropped, orphans = before - revision.desired.objects.keys(), len(subject.in_scope(found))
+    if applied.revision and applied.revision.digests != revision.digests:
+        pruner.ask_again()
     if not (dropped or found or pruner.limit):
         return pruner.accept(declared, 0, 0, hidden=False)
     unswept = bool(coverage.unswept(subject, this.client, even_briefly=True))

@@ -37,6 +37,9 @@ class Pruner:
     def accept(self, declared: Collection[str], orphans: int, members: int, *, hidden: bool) -> None:
         self._state = self._state.accepting(declared, orphans, members, hidden=hidden)
 
+    def ask_again(self) -> None:
+        self._state = self._state.without_rounds()
+
     def grant(self, proposal: Proposal) -> None:
         self._state = self._state.granting(proposal.grants())
 
