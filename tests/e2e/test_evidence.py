@@ -383,12 +383,32 @@ def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_t
     taker = theirs.estate(site, substituteFrom=[{"configMap": "vars", "optional": True}]).ready()
     commit("other")
     taker.reconcile().declare(suspend=True).refused("Suspended")
-    giver = site.estate("giver", [KEEP, MOVING, config_map("dropped")]).ready()
+    own, reads = config_map("own"), [{"configMap": "own", "optional": True}]
+    giver = site.estate("giver", [KEEP, own, MOVING, config_map("dropped")], substituteFrom=reads).ready()
     uid = site.uid("ConfigMap", "moving")
     commit("moving")
-    assert "InputsNotApplied" in giver.declare([KEEP]).holds(Unconfirmed=["moving", "dropped"])["moving"]
+    assert "InputsNotApplied" in giver.declare([KEEP, own]).holds(Unconfirmed=["moving", "dropped"])["moving"]
     taker.declare(suspend=False), giver.settled()
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+    theirs.commit(MOVING), giver.declare([KEEP])  # neither waits for the other to drop its variables
+    eventually(lambda: not {"vars", "own"} & set(site.names("ConfigMap")))
+
+
+def test_a_revert_that_brings_a_target_back_saves_what_for_each_made_of_it(site, git):
+    def commit(*labelled):
+        ours.commit(*(deployment(name, labels={"on": str(name in labelled)}) for name in ("back", "gone")))
+
+    made = manifest("v1", "ConfigMap", "${target.metadata.name}")
+    entry = {"duck": "podspecables.duck.estate.dev", "selector": {"matchLabels": {"on": "True"}}, "create": made}
+    ours = Folder(git, "shop")
+    commit("back", "gone")
+    estate = ours.estate(site, forEach=[entry], wait=False, prune={"grace": "1h"})
+    uid = eventually(lambda: site.uid("ConfigMap", "gone") and site.uid("ConfigMap", "back"))
+    commit()
+    estate.reconcile().holds(Grace=["back", "gone"])
+    commit("back")
+    estate.declare(prune={"grace": "0s"}).settled()
+    assert (site.uid("ConfigMap", "back"), site.get("ConfigMap", "gone")) == (uid, None)
 
 
 def test_an_exact_chart_version_that_is_down_does_not_answer_for_its_dependencies(site):

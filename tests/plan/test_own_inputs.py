@@ -24,6 +24,12 @@ MAP, SECRET = {"configMap": "vars"}, {"secret": "vars"}
         (MAP, {}, {}, {"A": "1"}, OURS, True),
         (MAP, {}, {"A": "1"}, None, OURS, True),
         (MAP, {}, {"A": "2"}, {"A": "1", "B": "1"}, "kubectl-edit", False),
+        (MAP, {}, {"A": "2"}, {"A": "1"}, "forced", True),
+        (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", True),
+        (MAP, {}, {}, {"A": "1"}, "forced", False),
+        (MAP, {}, None, {"A": "1"}, OURS, True),
+        (MAP, {}, None, {"A": "1"}, "forced", False),
+        (MAP, {}, None, None, OURS, False),
         (MAP | {"key": "B"}, {}, {"A": "2"}, {"A": "1"}, OURS, False),
         (MAP, {"estate.dev/apply": "IfMissing"}, {"A": "2"}, {"A": "1"}, OURS, False),
         (MAP, {"estate.dev/role": "contributor"}, {"A": "1"}, None, OURS, False),
@@ -32,10 +38,13 @@ MAP, SECRET = {"configMap": "vars"}, {"secret": "vars"}
     ],
 )
 def test_only_a_change_that_an_apply_would_make_counts(ref, notes, declared, live, manager, expected):
-    spec = Spec.model_validate({"source": {"inline": ""}, "substituteFrom": [ref]})
+    spec = Spec.model_validate({"source": {"inline": ""}, "substituteFrom": [ref], "conflicts": {"force": ["forced"]}})
     kind = "Secret" if "secret" in ref else "ConfigMap"
     body = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "vars", "annotations": notes}, "data": declared}
-    desired = prepare([Manifest(encode(body), "all.yaml")], SHOP, Bounds(SHOP, spec.scope), Catalog())
-    entry = {"manager": manager, "operation": "Apply", "fieldsV1": {"f:data": {f"f:{key}": {} for key in live or ()}}}
-    read = {Identity("", kind, "team", "vars"): {"metadata": {"managedFields": [entry]}, "data": live}} if live else {}
+    manifests = [] if declared is None else [Manifest(encode(body), "all.yaml")]
+    desired = prepare(manifests, SHOP, Bounds(SHOP, spec.scope), Catalog())
+    operation = "Update" if manager == "estate-kept" else "Apply"
+    entry = {"manager": manager, "operation": operation, "fieldsV1": {"f:data": {f"f:{key}": {} for key in live or ()}}}
+    found = body | {"metadata": {"name": "vars", "managedFields": [entry]}, "data": live}
+    read = {Identity("", kind, "team", "vars"): found} if live else {}
     assert are_unapplied(SHOP, spec, desired, read) is expected

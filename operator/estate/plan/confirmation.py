@@ -6,7 +6,7 @@ from typing import Self
 
 from estate.model.identity import EstateRef
 from estate.model.wording import listing
-from estate.plan import order
+from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Answer, Takers, Unknown
@@ -68,6 +68,7 @@ class Confirmation:
         self._now = now
         self._tallies: dict[object, _Tally] = {}
         self._last_news = max(facts.acted_at, facts.peers.read_at)
+        self._inputs = dict(own_inputs.keys_read(facts.subject.ref, facts.subject.spec))
 
     def check(self, departure: Departure, current: Round | None, *, last_owner: bool) -> tuple[Round, Hold | None]:
         current = current or Round(self._now, self._now)
@@ -107,12 +108,15 @@ class Confirmation:
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
         unsure = self._takers.unsure(at_stake)
-        if (key := (targets, sharers, unsure, current, waived)) not in self._tallies:
+        is_input = identity in self._inputs
+        if (key := (targets, sharers, unsure, current, waived, is_input)) not in self._tallies:
             answers: dict[EstateRef, Answer] = {}
             for target in targets:
                 answers.update(self._takers.of(target))
             answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
             answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers, current)
+            if is_input:  # or two Estates that drop their variables would wait for each other
+                answers |= {r: replace(e, doubt=None) for r, e in answers.items() if e.doubt == own_inputs.NOT_APPLIED}
             self._tallies[key] = self._count(answers | self._own_answer(), current, waived)
         return self._tallies[key]
 

@@ -6,12 +6,15 @@ from collections.abc import Iterator, Mapping
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.marker import Role, manager_name
+from estate.model.observed import Observed
 from estate.model.spec import Spec
-from estate.plan import entries
+from estate.plan import conflicts, entries
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import Holder
+from estate.plan.peers import Unknown
 
+NOT_APPLIED = Unknown("InputsNotApplied")
 _SECTIONS = ("data", "binaryData")
 
 
@@ -24,27 +27,35 @@ def keys_read(estate: EstateRef, spec: Spec) -> Iterator[tuple[Identity, str | N
 
 
 def are_unapplied(estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json]) -> bool:
-    """Whether applying it would change a key that it was rendered with. `read` lacks what did not exist."""
-    ours = Holder(manager_name(estate), "Apply")
+    """Whether applying and pruning it would change a key that it was rendered with. `read` lacks what did not exist."""
     return any(
         key in (changed, None)
         for identity, key in keys_read(estate, spec)
-        if identity in desired.objects
-        for changed in _changed_keys(desired.objects[identity], read.get(identity), ours)
+        if identity in desired.objects or spec.policy.orphans == "Delete"
+        for changed in _changed_keys(estate, spec, desired.objects.get(identity), read.get(identity))
     )
 
 
-def _changed_keys(declared: Declared, live: Json | None, ours: Holder) -> Iterator[str]:
-    """A value that only others hold is left out: as drift or a conflict, it may stay for ever."""
-    if declared.timing.mode is ApplyMode.IF_MISSING if live else declared.role is Role.CONTRIBUTOR:
+def _changed_keys(estate: EstateRef, spec: Spec, declared: Declared | None, live: Json | None) -> Iterator[str]:
+    """A value that only others hold is left out, unless it would be forced: as a conflict, it may stay for ever."""
+    if declared and (declared.timing.mode is ApplyMode.IF_MISSING if live else declared.role is Role.CONTRIBUTOR):
         return
-    body, held = declared.body(), entries.held_fields(live).get(ours, set()) if live else set()
+    body, held = declared.body() if declared else {}, entries.held_fields(live) if live else {}
+    ours = Holder(manager_name(estate), "Apply")
     for section in _SECTIONS:
-        encoded = section == "binaryData" or declared.identity.kind == "Secret"
+        encoded = section == "binaryData" or (body or live or {}).get("kind") == "Secret"
         wanted, found = (_contents(each.get(section), encoded) for each in (body, live or {}))
-        for key in wanted.keys() | found.keys():
-            if wanted.get(key) != found.get(key) and (key not in found or (f"f:{section}", f"f:{key}") in held):
+        for key in (key for key in wanted.keys() | found.keys() if wanted.get(key) != found.get(key)):
+            holders = [holder for holder, paths in held.items() if (f"f:{section}", f"f:{key}") in paths]
+            if ours in holders or (key in wanted and (live is None or _is_forced(estate, spec, live, holders))):
                 yield key
+
+
+def _is_forced(estate: EstateRef, spec: Spec, live: Json, holders: list[Holder]) -> bool:
+    """Also if nobody holds it."""
+    target = Observed.of(live)
+    rules = conflicts.rules_for(spec.conflicts, estate, target, target.estates)
+    return rules.resolution("", holders) is conflicts.Resolution.FORCE
 
 
 def _contents(section: object, encoded: bool) -> dict[str, object]:

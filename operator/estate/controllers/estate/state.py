@@ -128,7 +128,7 @@ class EstateState:
         if latest and answer.revision and not answer.doubt:
             read = self.source.loader.read
             if own_inputs.are_unapplied(self.estate.ref, latest.spec, latest.desired, read):
-                answer = replace(answer, doubt=peers.Unknown("InputsNotApplied"))
+                answer = replace(answer, doubt=own_inputs.NOT_APPLIED)
         if latest and latest.expansion.may_make:
             answer = replace(answer, may_own=latest.expansion.may_make)
         if enforced and enforced.owns is not answer.owns:
