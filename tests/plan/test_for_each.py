@@ -204,3 +204,19 @@ def test_some_objects_are_never_targets(changes, metadata, wanted):
     body = target("web") | changes
     body["metadata"] |= {"annotations": {"publish": ""}} | metadata
     assert is_target(spec.for_each[0], body, Bounds(ESTATE, spec.scope)) is wanted
+
+
+@pytest.mark.parametrize(
+    ("entry", "declared", "expected"),
+    [
+        (derived(), ["web", "api"], {"ConfigMap/team/api"}),
+        (derived(name="of-${target.metadata.uid}"), ["api"], {"ConfigMap/team/of-*"}),
+        (derived(), [f"app-{number}" for number in range(51)], {"ConfigMap/team/*"}),
+        (derived() | {"selector": {"matchLabels": {"image": "other"}}}, ["api"], set()),
+        (sidecar(), ["api"], set()),
+    ],
+)
+def test_it_may_make_the_output_of_a_declared_target_that_is_not_applied_yet(entry, declared, expected):
+    live = [target("web")] if "web" in declared else []
+    expansion = expand([entry], live, declared=[target(name) for name in declared])
+    assert (set(map(str, expansion.may_make)), failures(expansion)) == (expected, [])

@@ -1,7 +1,8 @@
 """Makes manifests from targets, and says which earlier output must stay though nothing makes it now."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
@@ -9,7 +10,7 @@ from estate.model import marker
 from estate.model.catalog import Catalog
 from estate.model.content import Manifest
 from estate.model.identity import EstateRef, Identity, Kind
-from estate.model.json import Json, encode
+from estate.model.json import Json, dig, encode
 from estate.model.marker import Role
 from estate.model.pattern import ANYTHING, Pattern
 from estate.model.problem import Problem, Reason
@@ -21,7 +22,9 @@ from estate.plan.for_each_output import output_for, pattern_of
 from estate.plan.masking import one_line
 from estate.plan.provenance import OutputSource, Past, Provenance, Verb
 from estate.plan.scope import Bounds
+from estate.shapes import selector
 from estate.shapes.changes import Disagreement, merge
+from estate.shapes.template import TemplateError, fill
 
 MOST_STORED = 64 * 1024  # bytes of contributions to one declared object
 _MOST_PATTERNS = 50
@@ -35,7 +38,7 @@ class Expansion:
     kept: Mapping[Identity, str] = field(default_factory=dict)  # members that must not leave now, and why
     failures: tuple[Finding, ...] = ()
     retry: bool = False  # expand again soon: it waits for something that no target's event will announce
-    may_make: frozenset[Pattern] = frozenset()  # of targets that a `create` entry could not see, or failed for
+    may_make: frozenset[Pattern] = frozenset()  # of targets that a `create` entry cannot see yet, or failed for
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +70,13 @@ def is_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
     copy = identity.group_kind == ("apps", "ReplicaSet") and metadata.get("ownerReferences")
     unfit = copy or identity.group_kind == ("", "Secret") or annotations.keys() & {marker.MADE_FOR, marker.HOOK_RUN}
     return not unfit and (not entry.annotation or entry.annotation in annotations) and bounds.covers(identity)
+
+
+def _would_be_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
+    """For a manifest, which may be malformed."""
+    labels, annotations = (body["metadata"].get(name) or {} for name in ("labels", "annotations"))
+    is_sound = isinstance(labels, dict) and isinstance(annotations, dict)
+    return is_sound and selector.matches(entry.selector, labels) and is_target(entry, body, bounds)
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,14 +149,37 @@ class Expander:
         failures = tuple({(str(each.object), each.message): each for each in self._failures}.values())
         retry = bool(replaced) or any(gap.reason in _PASSING for gap in self._gaps)
         manifests = (*extended, *(made[identity] for identity in sorted(made)))
-        unsure = self._patterns()
+        unsure = self._patterns(dict(self._awaited(declared, identities, found)))
         dropped = sorted(self._past.owned - own - made.keys()) if unsure else ()
         maybe = {each: one_line(why) for each in dropped for pattern, why in unsure.items() if pattern.matches(each)}
         return Expansion(manifests, frozenset(made), kept | replaced | maybe, failures, retry, frozenset(unsure))
 
-    def _patterns(self) -> dict[Pattern, str]:
-        """They stand in status, so many namespaces become any."""
-        return {
+    def _awaited(
+        self, declared: Sequence[Manifest], identities: Sequence[Identity], found: Sequence[Found]
+    ) -> Iterator[tuple[Pattern, tuple[int, str]]]:
+        """What it will make of declared objects that become targets once they are applied: by which entry, and why."""
+        for each in found:
+            entry, seen = self._entries[each.entry], set(map(Identity.of, each.targets))
+            if (create := entry.create) is None or each.departed:
+                continue
+            for manifest, identity in zip(declared, identities, strict=True):
+                if identity.group_kind != each.resource.group_kind or identity in seen:
+                    continue
+                body, named = manifest.body(), create
+                body["metadata"]["namespace"] = identity.namespace
+                if _would_be_target(entry, body, self._bounds):
+                    with suppress(TemplateError):  # the name may rest on what the server adds
+                        named = create | fill({"metadata": {"name": dig(create, "metadata", "name")}}, body)
+                        named["metadata"]["namespace"] = dig(create, "metadata", "namespace")
+                    why = f"spec.forEach[{each.entry}]: its target {identity} is not applied yet"
+                    yield pattern_of(named, identity.namespace), (each.entry, why)
+
+    def _patterns(self, awaited: Mapping[Pattern, tuple[int, str]]) -> dict[Pattern, str]:
+        """They stand in status, so many names or namespaces become any."""
+        if len(awaited) > _MOST_PATTERNS:
+            self._unsure |= {(entry, pattern.namespace): why for pattern, (entry, why) in awaited.items()}
+            awaited = {}
+        return {pattern: why for pattern, (_, why) in awaited.items()} | {
             pattern_of(body, namespace if len(self._unsure) <= _MOST_PATTERNS else ANYTHING): why
             for (entry, namespace), why in self._unsure.items()
             if (body := self._entries[entry].create)
