@@ -6,7 +6,8 @@ import time
 import pytest
 
 from tests.harness.charts import showing
-from tests.harness.manifests import config_map, crd
+from tests.harness.ducks import duck_type
+from tests.harness.manifests import config_map, crd, manifest
 from tests.harness.programs import program
 from tests.harness.proxy import DROP
 from tests.harness.waiting import eventually
@@ -68,19 +69,26 @@ def test_a_suspended_estate_answers_by_what_its_lookups_find_now(proxy, site, so
     eventually(lambda: site.get("ConfigMap", "extra") is None)
 
 
-def test_a_chart_answers_by_the_apis_of_now_though_the_watch_on_them_has_stalled(proxy, site, git):
+def test_a_chart_and_for_each_answer_by_the_apis_of_now_though_the_watch_on_them_has_stalled(proxy, site, git):
     definition, extra = crd(site.group), CHART["templates/extra.yaml"].splitlines()[2]
     gated = f'{{{{ if .Capabilities.APIVersions.Has "{site.group}/v1" }}}}\n{extra}\n{{{{ end }}}}'
     (repository := git.repository()).commit(CHART | {"templates/extra.yaml": gated})
-    owner = site.estate("owner", [config_map(name) for name in ("stays", "extra", "dropped")]).ready()
+    owner = site.estate("owner", [config_map(name) for name in ("stays", "extra", "made", "dropped")]).ready()
+    site.grant_everything()
+    site.kube.apply(duck := duck_type(site.group, {"type": "object"}))
+    site.remove_later("ClusterDuckType", duck["metadata"]["name"])
+    definition["metadata"]["labels"] = {f"{site.group}/thing": "true"}
+    entry = {"duck": duck["metadata"]["name"], "create": config_map("${target.metadata.name}")}
+    site.estate("maker", [config_map("own")], forEach=[entry]).ready()
     site.estate("shop", source={"git": {"url": repository.url}}, interval="1s").ready()
-    uid = site.uid("ConfigMap", "extra")
+    uids = {name: site.uid("ConfigMap", name) for name in ("extra", "made")} | {"dropped": None}
     proxy.stall_kinds()
     try:
         site.kube.apply(definition)
         site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
         eventually(lambda: site.group in str(site.kube.request("GET", "/apis")))
+        eventually(lambda: site.apply(manifest(f"{site.group}/v1", "Widget", "made")))
         owner.declare([config_map("stays")]).settled()
     finally:
         proxy.expire_watches(matches=lambda watch: watch.stalled)
-    assert (site.uid("ConfigMap", "extra"), site.get("ConfigMap", "dropped")) == (uid, None)
+    assert {name: site.uid("ConfigMap", name) for name in uids} == uids

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from estate.cluster.api import Api, Selection
 from estate.cluster.discovery import Discovery
-from estate.cluster.errors import ApiError
+from estate.cluster.errors import ApiError, UnlessForbidden
+from estate.cluster.shared_read import SharedRead
 from estate.cluster.watch import Changed, Listed, follow
 from estate.ducks.survey import Surveyor, named
 from estate.model.duck_type import DuckTypeSpec, DuckTypeStatus
@@ -54,6 +55,8 @@ class DuckTypes:
         self._surveyor = Surveyor(api, discovery)
         self._seen: dict[str, _Seen] = {}
         self._kinds: dict[str, tuple[Resource, ...]] = {}
+        self._ahead: dict[str, set[Resource]] = {}  # kinds that `refresh` found, and the status seen last lacks
+        self._shared_read = SharedRead(self._look)
         self._installed: dict[str, tuple[str, int]] = {}  # the UID and generation that our last apply left
         self._written: dict[str, str] = {}  # the resourceVersion that our last status write left
         self._due = asyncio.Event()
@@ -64,8 +67,25 @@ class DuckTypes:
         """One version of each kind. None when there is no such duck type, or it has no status yet."""
         return self._kinds.get(name)
 
+    async def refresh(self, since: float) -> None:
+        """Adds the kinds that no status has told of yet. Raises ApiError."""
+        await self._shared_read(since)
+
+    async def _look(self) -> None:
+        known = self._kinds
+        with UnlessForbidden():  # an operator that is limited to namespaces has only the statuses to go by
+            found = {
+                each["metadata"]["name"]: _read(each).spec for each in await self.api.list(DUCK_TYPES, Selection())
+            }
+            specs = {name: spec for name, spec in found.items() if isinstance(spec, DuckTypeSpec)}
+            for name, membership in (await self._surveyor.survey(specs)).items():
+                served = set(one_version_each(membership.resources(), self._discovery.catalog))
+                self._ahead[name] = served - (set(known.get(name, ())) - self._ahead.get(name, set()))
+            self._resolve()
+
     def seen(self, body: Json, deleted: bool) -> None:
         name = body["metadata"]["name"]
+        self._ahead.pop(name, None)
         if deleted:
             for record in (self._seen, self._installed, self._written):
                 record.pop(name, None)
@@ -171,7 +191,9 @@ class DuckTypes:
         for name, seen in self._seen.items():
             if seen.status.observed_generation >= 0:
                 listed = (duck for ducks in seen.status.ducks.values() for duck in ducks)
-                served = (catalog.find(duck.api_version, duck.kind) for duck in listed)
+                ahead = self._ahead.get(name, ())
+                served = [catalog.find(each.api_version, each.kind) for each in listed]
+                served += (catalog.find(each.api_version, each.kind) for each in ahead)
                 kinds[name] = one_version_each(filter(None, served), catalog)
         if kinds != self._kinds:
             self._kinds = kinds

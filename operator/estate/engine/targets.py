@@ -36,6 +36,8 @@ class DuckKinds(Protocol):
 
     def kinds(self, name: str) -> Sequence[Resource] | None: ...
 
+    async def refresh(self, since: float) -> None: ...
+
 
 async def expand(
     account: Api,

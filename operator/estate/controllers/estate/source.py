@@ -70,8 +70,11 @@ class LatestRevision:
         if (loaded := await self.loader.latest()) is None:
             raise Problem(Reason.RECONCILING, "Fetching and rendering the source.")
         started, last = time.monotonic(), self.revision
-        if last and None in last.desired.namespaced.values() and self._attempt.started < self._asked_since:
-            await client.discovery.refresh(self._asked_since)  # it has guessed identities, and a watch can stall
+        if self._attempt.started < self._asked_since:  # a watch can stall
+            if last and None in last.desired.namespaced.values():  # it has guessed identities
+                await client.discovery.refresh(self._asked_since)
+            if any(entry.create for entry in subject.spec.for_each):
+                await self._ducks.refresh(self._asked_since)
         try:
             if isinstance(loaded.rendering, Problem):
                 raise loaded.rendering.with_traceback(None)
