@@ -394,6 +394,20 @@ def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_t
     eventually(lambda: not {"vars", "own"} & set(site.names("ConfigMap")))
 
 
+def test_a_revert_that_drops_the_estates_own_variables_saves_what_they_had_replaced(site):
+    site.grant_everything()
+    site.kube.apply(definition := crd(site.group))
+    site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
+    named, kind = manifest(f"{site.group}/v1", "Widget", "${NAME:=old}"), f"Widget.{site.group}"
+    spec = {"substituteFrom": [{"configMap": "vars", "optional": True}], "substitute": {"OTHER": "set"}}
+    estate = site.estate("shop", [named], substituteMode="Flux", wait=False, prune={"grace": "1h"}, **spec).ready()
+    uid = site.uid(kind, "old")
+    estate.declare([named, config_map("vars", {"NAME": "new"})]).holds(Grace=["old"])
+    estate.declare([named], prune={"grace": "0s"})
+    eventually(lambda: set(site.names(kind)) == {"old"})
+    assert (site.uid(kind, "old"), site.get("ConfigMap", "vars")) == (uid, None)
+
+
 def test_a_revert_that_brings_a_target_back_saves_what_for_each_made_of_it(site, git):
     def commit(*labelled):
         ours.commit(*(deployment(name, labels={"on": str(name in labelled)}) for name in ("back", "gone")))

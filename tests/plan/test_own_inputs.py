@@ -13,6 +13,7 @@ from estate.plan.scope import Bounds
 
 SHOP, OURS = EstateRef("team", "shop"), "estate:team/shop"
 MAP, SECRET = {"configMap": "vars"}, {"secret": "vars"}
+OPTIONAL = MAP | {"optional": True}
 
 
 @pytest.mark.parametrize(
@@ -27,9 +28,10 @@ MAP, SECRET = {"configMap": "vars"}, {"secret": "vars"}
         (MAP, {}, {"A": "2"}, {"A": "1"}, "forced", True),
         (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", True),
         (MAP, {}, {}, {"A": "1"}, "forced", False),
-        (MAP, {}, None, {"A": "1"}, OURS, True),
-        (MAP, {}, None, {"A": "1"}, "forced", False),
-        (MAP, {}, None, None, OURS, False),
+        (OPTIONAL, {}, None, {"A": "1"}, OURS, True),
+        (MAP, {}, None, {"A": "1"}, OURS, False),
+        (OPTIONAL, {}, None, {"A": "1"}, "forced", False),
+        (OPTIONAL, {}, None, None, OURS, False),
         (MAP | {"key": "B"}, {}, {"A": "2"}, {"A": "1"}, OURS, False),
         (MAP, {"estate.dev/apply": "IfMissing"}, {"A": "2"}, {"A": "1"}, OURS, False),
         (MAP, {"estate.dev/role": "contributor"}, {"A": "1"}, None, OURS, False),

@@ -115,9 +115,10 @@ class Confirmation:
                 answers.update(self._takers.of(target))
             answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
             answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers, current)
-            if is_input:  # or two Estates that drop their variables would wait for each other
+            answers |= self._own_answer()
+            if is_input:  # or it would wait for its own delete, or for that of an Estate that waits for it
                 answers |= {r: replace(e, doubt=None) for r, e in answers.items() if e.doubt == own_inputs.NOT_APPLIED}
-            self._tallies[key] = self._count(answers | self._own_answer(), current, waived)
+            self._tallies[key] = self._count(answers, current, waived)
         return self._tallies[key]
 
     def _for_a_withdrawal(
@@ -134,7 +135,8 @@ class Confirmation:
         cause, answer = self._facts.cause, self._facts.source
         if isinstance(cause, Deleting):
             return {}
-        return {self._facts.subject.ref: answer if answer.doubt or answer.revision == cause.key else Answer()}
+        failed = answer.doubt not in (None, own_inputs.NOT_APPLIED)
+        return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
     def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
         """An Estate whose answer an approval has waived is still asked, and heard if it is prompt.
@@ -156,9 +158,8 @@ class Confirmation:
             return _Tally(False, False, None, self._renewed(heard, current, slow))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        hold = (
-            Hold("Unconfirmed", self._explain(causes), again, frozenset(map(answer_waiver, causes))) if causes else None
-        )
+        waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.NOT_APPLIED.cause in causes.values()
+        hold = Hold("Unconfirmed", self._explain(causes), again, waives, for_inputs=for_inputs) if causes else None
         return _Tally(bool(pending), bool(failed), hold, None)
 
     def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:

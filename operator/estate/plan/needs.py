@@ -12,7 +12,7 @@ from estate.model.json import Json, dig, digest
 from estate.model.observed import Observed
 from estate.model.spec import Prune
 from estate.model.wording import listing
-from estate.plan import order
+from estate.plan import order, own_inputs
 from estate.plan.leaving import NEEDS_APPROVAL, Departure, Hold, is_protected
 from estate.plan.outcome import Action
 from estate.plan.peers import is_within
@@ -138,6 +138,10 @@ class Needs:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""
         before = self._awaited_before(departure)
         before.pop("Asking", None)
+        unconfirmed, subject = before.get("Unconfirmed"), self._subject
+        is_awaited = unconfirmed and unconfirmed.hold and unconfirmed.hold.for_inputs
+        if is_awaited and departure.identity in dict(own_inputs.keys_read(subject.ref, subject.spec)):
+            del before["Unconfirmed"]  # or each would wait for the other
         if departure.orphan.follows or any(order.rank(e) < order.AWAITED_RANKS for e in departure.owns):
             before.pop("Following", None)  # those wait for their owners
         if not before or ORDER in departure.orphan.waived(departure.verb):

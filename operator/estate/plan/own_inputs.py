@@ -18,21 +18,31 @@ NOT_APPLIED = Unknown("InputsNotApplied")
 _SECTIONS = ("data", "binaryData")
 
 
-def keys_read(estate: EstateRef, spec: Spec) -> Iterator[tuple[Identity, str | None]]:
+def keys_read(estate: EstateRef, spec: Spec, *, only_optional: bool = False) -> Iterator[tuple[Identity, str | None]]:
     """None stands for every key."""
     for refs, default in ((spec.values_from, "values.yaml"), (spec.substitute_from, None)):
-        for ref in refs:
+        for ref in (each for each in refs if each.optional or not only_optional):
             kind, name = ("Secret", ref.secret) if ref.secret else ("ConfigMap", ref.config_map or "")
             yield Identity("", kind, estate.namespace, name), ref.key or default
 
 
 def are_unapplied(estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json]) -> bool:
     """Whether applying and pruning it would change a key that it was rendered with. `read` lacks what did not exist."""
-    return any(
+    return are_unpruned(estate, spec, desired, read) or any(
         key in (changed, None)
         for identity, key in keys_read(estate, spec)
-        if identity in desired.objects or spec.policy.orphans == "Delete"
-        for changed in _changed_keys(estate, spec, desired.objects.get(identity), read.get(identity))
+        if identity in desired.objects
+        for changed in _changed_keys(estate, spec, desired.objects[identity], read.get(identity))
+    )
+
+
+def are_unpruned(estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json]) -> bool:
+    """Whether it was rendered with an orphan of its own, and will be rendered again without that."""
+    return spec.policy.orphans == "Delete" and any(
+        key in (changed, None)
+        for identity, key in keys_read(estate, spec, only_optional=True)
+        if identity not in desired.objects
+        for changed in _changed_keys(estate, spec, None, read.get(identity))
     )
 
 

@@ -219,7 +219,7 @@ class Loader:
         access = Access(inputs, self._ref.namespace == services.operator_namespace, since)
         result = await self._load(spec, access, reads_catalog=is_ask and (is_chart or self._rendering is None))
         self._listener.keep(inputs.interests)
-        self.read = inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
+        read, self.read = self.read, inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
         if not spec.source.remote:
             self._inputs = None  # nothing polls, so nothing would read them again
         if isinstance(result.rendering, Rendering):
@@ -232,7 +232,7 @@ class Loader:
         self._asked_at = time.monotonic() if self.as_of < self._turn else None
         self.changes += 1
         self._finished.set()
-        if news or self._wanted_back:
+        if news or self._wanted_back or read != self.read:  # who holds a key is part of the answer
             self._wanted_back = False
             self._on_news(result, since)
         if asked:
