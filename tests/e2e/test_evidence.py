@@ -385,13 +385,24 @@ def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_t
     taker.reconcile().declare(suspend=True).refused("Suspended")
     own, reads = config_map("own"), [{"configMap": "own", "optional": True}]
     giver = site.estate("giver", [KEEP, own, MOVING, config_map("dropped")], substituteFrom=reads).ready()
+    giver.declare(substituteFrom=[*reads, {"configMap": "dropped"}]).ready()  # a required input is held like any other
     uid = site.uid("ConfigMap", "moving")
     commit("moving")
     assert "InputsNotApplied" in giver.declare([KEEP, own]).holds(Unconfirmed=["moving", "dropped"])["moving"]
+    giver.declare(substituteFrom=reads)
     taker.declare(suspend=False), giver.settled()
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
     theirs.commit(MOVING), giver.declare([KEEP])  # neither waits for the other to drop its variables
     eventually(lambda: not {"vars", "own"} & set(site.names("ConfigMap")))
+
+
+def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_each_other(site):
+    reads = {"substituteFrom": [{"configMap": "vars", "optional": True}]}
+    child = manifest("estate.dev/v1alpha1", "Estate", "child", spec={"source": {"inline": text_of([MOVING])}, **reads})
+    parent = site.estate("parent", [KEEP, config_map("vars"), child], prune={"unprotect": ["Estate"]}, **reads).ready()
+    eventually(lambda: site.get("ConfigMap", "moving"))
+    parent.declare([KEEP])
+    eventually(lambda: site.names("ConfigMap") == {"keep"} and site.names("Estate") == {"parent"})
 
 
 def test_a_revert_that_drops_the_estates_own_variables_saves_what_they_had_replaced(site):

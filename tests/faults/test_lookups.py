@@ -10,6 +10,7 @@ from tests.harness.ducks import duck_type
 from tests.harness.manifests import config_map, crd, manifest
 from tests.harness.programs import program
 from tests.harness.proxy import DROP
+from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 CHART = showing(size=".Values.size") | {
@@ -73,7 +74,7 @@ def test_a_chart_and_for_each_answer_by_the_apis_of_now_though_the_watch_on_them
     definition, extra = crd(site.group), CHART["templates/extra.yaml"].splitlines()[2]
     gated = f'{{{{ if .Capabilities.APIVersions.Has "{site.group}/v1" }}}}\n{extra}\n{{{{ end }}}}'
     (repository := git.repository()).commit(CHART | {"templates/extra.yaml": gated})
-    owner = site.estate("owner", [config_map(name) for name in ("stays", "extra", "made", "dropped")]).ready()
+    owner = site.estate("owner", [config_map(name) for name in ("stays", "extra", "made", "late", "dropped")]).ready()
     site.grant_everything()
     site.kube.apply(duck := duck_type(site.group, {"type": "object"}))
     site.remove_later("ClusterDuckType", duck["metadata"]["name"])
@@ -81,13 +82,17 @@ def test_a_chart_and_for_each_answer_by_the_apis_of_now_though_the_watch_on_them
     entry = {"duck": duck["metadata"]["name"], "create": config_map("${target.metadata.name}")}
     site.estate("maker", [config_map("own")], forEach=[entry]).ready()
     site.estate("shop", source={"git": {"url": repository.url}}, interval="1s").ready()
-    uids = {name: site.uid("ConfigMap", name) for name in ("extra", "made")} | {"dropped": None}
+    (plain := git.repository(f"{site.namespace}-plain")).commit({"all.yaml": text_of([config_map("plain")])})
+    site.estate("becomes-a-chart", source={"git": {"url": plain.url}}, interval="1h").ready()
+    uids = {name: site.uid("ConfigMap", name) for name in ("extra", "made", "late")} | {"dropped": None}
     proxy.stall_kinds()
     try:
         site.kube.apply(definition)
         site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
         eventually(lambda: site.group in str(site.kube.request("GET", "/apis")))
         eventually(lambda: site.apply(manifest(f"{site.group}/v1", "Widget", "made")))
+        late = gated.replace(extra, text_of([config_map("late")]))
+        plain.commit({"Chart.yaml": CHART["Chart.yaml"], "templates/late.yaml": late})
         owner.declare([config_map("stays")]).settled()
     finally:
         proxy.expire_watches(matches=lambda watch: watch.stalled)

@@ -220,3 +220,11 @@ def test_it_may_make_the_output_of_a_declared_target_that_is_not_applied_yet(ent
     live = [target("web")] if "web" in declared else []
     expansion = expand([entry], live, declared=[target(name) for name in declared])
     assert (set(map(str, expansion.may_make)), failures(expansion)) == (expected, [])
+
+
+def test_it_may_make_the_output_of_a_target_that_its_head_changes_or_whose_kind_is_to_come():
+    entry = derived(name="${target.metadata.labels.image}")
+    widget = target("new", "third") | {"apiVersion": "example.com/v1", "kind": "Widget"}
+    live, declared = [target("web", "first"), target("api", "same")], [target("web", "second"), target("api", "same")]
+    expansion = expand([entry], live, declared=[*declared, widget])
+    assert set(map(str, expansion.may_make)) == {"ConfigMap/team/second", "ConfigMap/team/third"}

@@ -79,6 +79,14 @@ def _would_be_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
     return is_sound and selector.matches(entry.selector, labels) and is_target(entry, body, bounds)
 
 
+def _name_for(create: Json, target: Json) -> Json | None:
+    """The kind, namespace and name of its output. None if they rest on what the target lacks, such as its UID."""
+    place = {key: dig(create, "metadata", key) for key in ("namespace", "name")}
+    with suppress(TemplateError):
+        return dict(fill({"kind": create.get("kind"), "metadata": place}, target))
+    return None
+
+
 @dataclass(frozen=True, slots=True)
 class _Output:
     entry: int
@@ -157,22 +165,25 @@ class Expander:
     def _awaited(
         self, declared: Sequence[Manifest], identities: Sequence[Identity], found: Sequence[Found]
     ) -> Iterator[tuple[Pattern, tuple[int, str]]]:
-        """What it will make of declared objects that become targets once they are applied: by which entry, and why."""
-        for each in found:
-            entry, seen = self._entries[each.entry], set(map(Identity.of, each.targets))
-            if (create := entry.create) is None or each.departed:
+        """What it will make of declared objects, once they are applied, and does not yet: by which entry, and why."""
+        for number, entry in enumerate(self._entries):
+            if (create := entry.create) is None:
                 continue
+            its = [each for each in found if each.entry == number and not each.departed]
+            kinds = {each.resource.group_kind for each in its}
+            seen = {Identity.of(target): target for each in its for target in each.targets}
             for manifest, identity in zip(declared, identities, strict=True):
-                if identity.group_kind != each.resource.group_kind or identity in seen:
+                # A kind that is not served yet may turn out to fit the duck type.
+                if identity.group_kind not in kinds and identity.group_kind in self._catalog.preferred:
                     continue
-                body, named = manifest.body(), create
+                body = manifest.body()
                 body["metadata"]["namespace"] = identity.namespace
-                if _would_be_target(entry, body, self._bounds):
-                    with suppress(TemplateError):  # the name may rest on what the server adds
-                        named = create | fill({"metadata": {"name": dig(create, "metadata", "name")}}, body)
-                        named["metadata"]["namespace"] = dig(create, "metadata", "namespace")
-                    why = f"spec.forEach[{each.entry}]: its target {identity} is not applied yet"
-                    yield pattern_of(named, identity.namespace), (each.entry, why)
+                if not _would_be_target(entry, body, self._bounds):
+                    continue
+                named = _name_for(create, body)
+                if identity not in seen or named not in (None, _name_for(create, seen[identity])):
+                    why = f"spec.forEach[{number}]: its target {identity} is not applied yet"
+                    yield pattern_of(named or create, identity.namespace), (number, why)
 
     def _patterns(self, awaited: Mapping[Pattern, tuple[int, str]]) -> dict[Pattern, str]:
         """They stand in status, so many names or namespaces become any."""

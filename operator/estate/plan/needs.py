@@ -130,18 +130,21 @@ class Needs:
             waives = frozenset([str(identity)])
             if child is None or child.verb is not Action.DELETE:
                 return Hold("Ordered", message, waives=waives, lasting=True)
-            if child.hold and child.hold.reason != "Grace":
+            if child.hold and child.hold.reason != "Grace" and not self._waits_for(child, departure):
                 return Hold("Ordered", message, waives=frozenset() if child.hold.reason in NEEDS_APPROVAL else waives)
         return None
+
+    def _waits_for(self, held: Departure | None, departure: Departure) -> bool:
+        """What is held until the Estate's own variables are pruned cannot hold those in turn."""
+        for_inputs = held is not None and held.hold is not None and held.hold.for_inputs
+        return for_inputs and departure.identity in own_inputs.optional(self._subject.ref, self._subject.spec)
 
     def _order(self, departure: Departure) -> Hold | None:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""
         before = self._awaited_before(departure)
         before.pop("Asking", None)
-        unconfirmed, subject = before.get("Unconfirmed"), self._subject
-        is_awaited = unconfirmed and unconfirmed.hold and unconfirmed.hold.for_inputs
-        if is_awaited and departure.identity in dict(own_inputs.keys_read(subject.ref, subject.spec)):
-            del before["Unconfirmed"]  # or each would wait for the other
+        if self._waits_for(before.get("Unconfirmed"), departure):
+            del before["Unconfirmed"]
         if departure.orphan.follows or any(order.rank(e) < order.AWAITED_RANKS for e in departure.owns):
             before.pop("Following", None)  # those wait for their owners
         if not before or ORDER in departure.orphan.waived(departure.verb):

@@ -26,6 +26,11 @@ def keys_read(estate: EstateRef, spec: Spec, *, only_optional: bool = False) -> 
             yield Identity("", kind, estate.namespace, name), ref.key or default
 
 
+def optional(estate: EstateRef, spec: Spec) -> set[Identity]:
+    """Its answer may wait for their delete, so that must not wait for such an answer."""
+    return {identity for identity, _ in keys_read(estate, spec, only_optional=True)}
+
+
 def are_unapplied(estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json]) -> bool:
     """Whether applying and pruning it would change a key that it was rendered with. `read` lacks what did not exist."""
     return are_unpruned(estate, spec, desired, read) or any(

@@ -217,7 +217,10 @@ class Loader:
         inputs = self._inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
         self._inputs = inputs
         access = Access(inputs, self._ref.namespace == services.operator_namespace, since)
-        result = await self._load(spec, access, reads_catalog=is_ask and (is_chart or self._rendering is None))
+        reads_catalog = is_ask and (is_chart or self._rendering is None)
+        result = await self._load(spec, access, reads_catalog=reads_catalog)
+        if is_ask and not reads_catalog and isinstance(result.rendering, Rendering) and result.rendering.chart:
+            result = await self._load(spec, access, reads_catalog=True)  # it has just become a chart
         self._listener.keep(inputs.interests)
         read, self.read = self.read, inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
         if not spec.source.remote:
