@@ -148,7 +148,7 @@ class HealthTracker:
 
     def unfinished_jobs(self, declared: Mapping[Identity, Declared], timeout: str, now: float) -> list[Note]:
         """Whatever `spec.health.objects` names."""
-        jobs = ((i, known) for i, known in self._known.items() if i.kind == "Job" and i.group_kind == JOB)
+        jobs = ((i, known) for i, known in self._known.items() if i[:2] == JOB)
         return [
             Note(i, "batch/v1", "Suspended" if known.own == SUSPENDED else _timed(known, timeout, now).state.value, "")
             for i, known in jobs

@@ -69,7 +69,7 @@ WAITING = Outcome(Standing.WAITING)
 
 
 def notable(outcomes: Mapping[Identity, Outcome]) -> dict[Identity, Outcome]:
-    """Leaves out what is simply applied, which is nearly all, so that a pass goes through a large Estate only once."""
+    """Leaves out what is simply applied, which is nearly all, so that what follows need not go through it."""
     return {identity: each for identity, each in outcomes.items() if each is not APPLIED and each != APPLIED}
 
 

@@ -83,7 +83,7 @@ class Loader:
         self._since = self._polled = NEVER  # `_polled` leaves asks out
         self._needed = NEVER  # a result older than this is known to be out of date
         self._turn = NEVER  # when the last ask is served
-        self._asked_since = NEVER  # the same for all whom one round asks, unlike `_turn`
+        self.asked_since = NEVER  # the same for all whom one round asks, unlike `_turn`
         self._asked_at: float | None = None  # of the first ask that is not answered yet
         self._wanted_back = False
         self.is_awaited = False  # by a pass, which will act on the result
@@ -141,7 +141,7 @@ class Loader:
 
     def ask(self, spec: Spec, since: float) -> None:
         """Like `poll`, but paced, and without a request to a source that cannot change."""
-        self._asked_since = max(self._asked_since, since)
+        self.asked_since = max(self.asked_since, since)
         if (since > self._turn or self._needed > self._turn) and (since > self.as_of or self.pending):
             now = time.monotonic()
             self._asked_at = self._asked_at or now
@@ -248,7 +248,7 @@ class Loader:
     async def _target(self, reads_catalog: bool) -> Target:
         discovery = self._services.discovery
         try:
-            catalog = await discovery.refresh(self._asked_since) if reads_catalog else discovery.catalog
+            catalog = await discovery.refresh(self.asked_since) if reads_catalog else discovery.catalog
         except ApiError as error:
             raise Problem(Reason.SOURCE_UNAVAILABLE, f"The cluster's kinds could not be read: {error}.") from None
         return Target(self._ref, discovery.version, catalog)

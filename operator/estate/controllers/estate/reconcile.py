@@ -98,8 +98,9 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     going = [*execution.plan.orphans, *to_delete(subject.spec, strays)]
     # A fetch that fails says nothing of a newer revision. The source then cannot confirm, which holds as well.
     fetch_failed = state.source.name is None and state.source.is_head and state.source.revision is current
+    outcomes = notable(execution.outcomes)
     cause = replace(
-        enforced(current, notable(execution.outcomes)),
+        enforced(current, outcomes),
         superseded=this.report.problem is not None and not fetch_failed and not held,
         rolling_out=found.halt is not None,
         unproven=rollback.is_unproven(state.history.entries, subject.spec),
@@ -112,4 +113,4 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
         approve=partial(this.approved, current),
     )
     findings.add_pruning(this, found, decision, strays, unlisted)
-    found.stuck = [*found.stuck, *await mark_kept(subject, this.client, execution)]
+    found.stuck = [*found.stuck, *await mark_kept(subject, this.client, execution.desired, outcomes)]

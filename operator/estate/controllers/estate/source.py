@@ -41,7 +41,6 @@ class LatestRevision:
         self._ducks = ducks
         self._on_change = on_change
         self._attempt, self._attempts = _Attempt(), 0
-        self._asked_since = NEVER
         self._changed = asyncio.Event()
 
     @property
@@ -70,11 +69,11 @@ class LatestRevision:
         if (loaded := await self.loader.latest()) is None:
             raise Problem(Reason.RECONCILING, "Fetching and rendering the source.")
         started, last = time.monotonic(), self.revision
-        if self._attempt.started < self._asked_since:  # a watch can stall
+        if self._attempt.started < self.loader.asked_since:  # a watch can stall
             if last and None in last.desired.namespaced.values():  # it has guessed identities
-                await client.discovery.refresh(self._asked_since)
+                await client.discovery.refresh(self.loader.asked_since)
             if any(entry.create for entry in subject.spec.for_each):
-                await self._ducks.refresh(self._asked_since)
+                await self._ducks.refresh(self.loader.asked_since)
         try:
             if isinstance(loaded.rendering, Problem):
                 raise loaded.rendering.with_traceback(None)
@@ -113,7 +112,7 @@ class LatestRevision:
 
     def ask(self, spec: Spec, since: float) -> bool:
         """True if the question is new."""
-        new, self._asked_since = since > self._asked_since, max(since, self._asked_since)
+        new = since > self.loader.asked_since
         self.loader.ask(spec, since)
         return new
 
@@ -128,5 +127,5 @@ class LatestRevision:
     def _record(self, attempt: _Attempt, *, news: bool = False) -> None:
         old, self._attempt, self._attempts = self._attempt, attempt, self._attempts + 1
         same = old.spec is attempt.spec and old.loaded is attempt.loaded and old.failure == attempt.failure
-        if news or not same or old.started < self._asked_since:
+        if news or not same or old.started < self.loader.asked_since:
             self.announce()

@@ -102,7 +102,7 @@ class Reporter:
         """
         old = state.estate.status
         update: dict[str, object] = {"prune_limit": state.pruner.limit}
-        if (kinds := peers.kinds_of(state.declarations())).difference((old.rendered and old.rendered.kinds) or ()):
+        if (kinds := peers.kinds_of(state.declarations())) - state.estate.kinds:
             await state.check_members()
             update["rendered"] = state.rendered() or peers.with_kinds(old.rendered, kinds)
         if "rendered" in update or not state.history.is_published or state.rollout.open != old.rollout:

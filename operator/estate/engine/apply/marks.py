@@ -1,19 +1,24 @@
 """Pruning reads only the live object, so a member that gets no apply is told here that it must be kept."""
 
+from collections.abc import Mapping
+
 from estate.cluster.errors import ApiError
-from estate.engine.apply.execution import Execution
 from estate.engine.client import MemberClient
 from estate.model import marker
+from estate.model.identity import Identity
+from estate.plan.desired import Desired
 from estate.plan.entries import KEPT
-from estate.plan.outcome import notable
+from estate.plan.outcome import Outcome
 from estate.plan.report import Note
 from estate.plan.subject import Subject
 
 
-async def mark_kept(subject: Subject, client: MemberClient, execution: Execution) -> list[Note]:
+async def mark_kept(
+    subject: Subject, client: MemberClient, desired: Desired, outcomes: Mapping[Identity, Outcome]
+) -> list[Note]:
     """Returns those that the server refused. An apply that declares the mark takes it over, as any kept field."""
-    refused, unapplied = [], (i for i, outcome in notable(execution.outcomes).items() if outcome.is_unapplied)
-    for live in subject.in_scope(execution.desired.to_mark(client.members.of(subject.ref), unapplied)):
+    refused, unapplied = [], (i for i, outcome in outcomes.items() if outcome.is_unapplied)
+    for live in subject.in_scope(desired.to_mark(client.members.of(subject.ref), unapplied)):
         identity, patch = live.identity, marker.keeping(live.uid)
         try:
             resource = client.resource_of(identity)

@@ -68,7 +68,7 @@ class Dependents:
             code, uids = await members.owned.look(*where, since)
             labelled.update(uids)
             # The kind may be served in another version now. Then it is unswept, and `of` lists it.
-            gone = code == 404 and where[0] not in (await discovery.refresh()).preferred.values()
+            gone = code == 404 and await self._as_served_now(where[0]) != where[0]
             if not (code == 200 or gone or await self._is_out_of_sight(code, where[1])):
                 self._failed.add((where[0].kind, where[1] if where[1] in places else ""))
 
