@@ -12,7 +12,8 @@ from estate.model.problem import Reason
 from estate.model.resource import CONFIG_MAPS, NAMESPACES, SECRETS, Resource
 from estate.model.spec import Spec
 from estate.plan.desired import prepare
-from estate.plan.for_each import Expander, Expansion, Found, Gap, is_target
+from estate.plan.for_each import Expander, Expansion
+from estate.plan.for_each_targets import Found, Gap, is_target
 from estate.plan.provenance import Past
 from estate.plan.scope import Bounds
 from tests.harness.ducks import deployment

@@ -20,7 +20,8 @@ from estate.model.problem import Problem, Reason
 from estate.model.resource import CRDS, NAMESPACES, SECRETS, Resource
 from estate.model.spec import ForEach, Spec
 from estate.plan.desired import prepare
-from estate.plan.for_each import Expander, Expansion, Found, Gap, is_target
+from estate.plan.for_each import Expander, Expansion
+from estate.plan.for_each_targets import Found, Gap, is_target
 from estate.plan.masking import quote_server
 from estate.plan.provenance import Past
 from estate.plan.scope import Bounds

@@ -1,33 +1,29 @@
 """Makes manifests from targets, and says which earlier output must stay though nothing makes it now."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from estate.model import marker
 from estate.model.catalog import Catalog
 from estate.model.content import Manifest
-from estate.model.identity import EstateRef, Identity, Kind
-from estate.model.json import Json, dig, encode
+from estate.model.identity import EstateRef, Identity
+from estate.model.json import Json, encode
 from estate.model.marker import Role
-from estate.model.pattern import ANYTHING, Pattern
+from estate.model.pattern import Pattern
 from estate.model.problem import Problem, Reason
-from estate.model.resource import Resource
-from estate.model.spec import ForEach, Spec
+from estate.model.spec import Spec
 from estate.model.status import Finding, ObjectRef
 from estate.plan.desired import prepare
-from estate.plan.for_each_output import output_for, pattern_of
+from estate.plan.for_each_output import output_for
+from estate.plan.for_each_targets import Found, Gap, awaited_output, possible_output
 from estate.plan.masking import one_line
 from estate.plan.provenance import OutputSource, Past, Provenance, Verb
 from estate.plan.scope import Bounds
-from estate.shapes import selector
 from estate.shapes.changes import Disagreement, merge
-from estate.shapes.template import TemplateError, fill
 
 MOST_STORED = 64 * 1024  # bytes of contributions to one declared object
-_MOST_PATTERNS = 50
 _PASSING = (Reason.FORBIDDEN, Reason.SOURCE_UNAVAILABLE)
 
 
@@ -39,52 +35,6 @@ class Expansion:
     failures: tuple[Finding, ...] = ()
     retry: bool = False  # expand again soon: it waits for something that no target's event will announce
     may_make: frozenset[Pattern] = frozenset()  # of targets that a `create` entry cannot see yet, or failed for
-
-
-@dataclass(frozen=True, slots=True)
-class Found:
-    """The targets of one entry among one kind."""
-
-    entry: int
-    resource: Resource
-    targets: Sequence[Json]
-    departed: bool = False  # the kind has left the duck type, so these only keep their output
-
-
-@dataclass(frozen=True, slots=True)
-class Gap:
-    """Where an entry could not look. That never reads as "no targets"."""
-
-    entry: int
-    message: str
-    reason: Reason | None  # None where it is no failure, and only keeps output
-    kind: Kind | None = None  # None for every kind
-    namespace: str = ""  # empty for every namespace
-
-
-def is_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
-    """For an object that the entry's selector matches."""
-    identity, metadata = Identity.of(body), body["metadata"]
-    annotations = metadata.get("annotations") or {}
-    # A Deployment finds its ReplicaSet by an equal template, and would answer each change with a new one.
-    copy = identity.group_kind == ("apps", "ReplicaSet") and metadata.get("ownerReferences")
-    unfit = copy or identity.group_kind == ("", "Secret") or annotations.keys() & {marker.MADE_FOR, marker.HOOK_RUN}
-    return not unfit and (not entry.annotation or entry.annotation in annotations) and bounds.covers(identity)
-
-
-def _would_be_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
-    """For a manifest, which may be malformed."""
-    labels, annotations = (body["metadata"].get(name) or {} for name in ("labels", "annotations"))
-    is_sound = isinstance(labels, dict) and isinstance(annotations, dict)
-    return is_sound and selector.matches(entry.selector, labels) and is_target(entry, body, bounds)
-
-
-def _name_for(create: Json, target: Json) -> Json | None:
-    """The kind, namespace and name of its output. None if they rest on what the target lacks, such as its UID."""
-    place = {key: dig(create, "metadata", key) for key in ("namespace", "name")}
-    with suppress(TemplateError):
-        return dict(fill({"kind": create.get("kind"), "metadata": place}, target))
-    return None
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +80,8 @@ class Expander:
         self.untried: list[Manifest] = []  # declared objects with a contribution that they have not had before
 
     def expand(self, declared: Sequence[Manifest], found: Sequence[Found]) -> Expansion:
-        identities = [self._identity(manifest.body()) for manifest in declared]
-        own = set(identities)
+        placed = [(manifest, self._identity(manifest.body())) for manifest in declared]
+        own = {identity for _, identity in placed}
         targets = {Identity.of(target) for each in found for target in each.targets}
         outputs = self._outputs(found, own)
 
@@ -148,7 +98,7 @@ class Expander:
                 made[identity] = contributed
         extended = [
             self._extend(manifest, identity, outputs[Verb.CONTRIBUTE].get(identity, []))
-            for manifest, identity in zip(declared, identities, strict=True)
+            for manifest, identity in placed
         ]
 
         absent = self._past.output.keys() - made.keys() - own - self._past.owned
@@ -157,44 +107,11 @@ class Expander:
         failures = tuple({(str(each.object), each.message): each for each in self._failures}.values())
         retry = bool(replaced) or any(gap.reason in _PASSING for gap in self._gaps)
         manifests = (*extended, *(made[identity] for identity in sorted(made)))
-        unsure = self._patterns(dict(self._awaited(declared, identities, found)))
+        awaited = dict(awaited_output(self._entries, placed, found, self._bounds, self._catalog))
+        unsure = possible_output(self._entries, awaited, self._unsure)
         dropped = sorted(self._past.owned - own - made.keys()) if unsure else ()
         maybe = {each: one_line(why) for each in dropped for pattern, why in unsure.items() if pattern.matches(each)}
         return Expansion(manifests, frozenset(made), kept | replaced | maybe, failures, retry, frozenset(unsure))
-
-    def _awaited(
-        self, declared: Sequence[Manifest], identities: Sequence[Identity], found: Sequence[Found]
-    ) -> Iterator[tuple[Pattern, tuple[int, str]]]:
-        """What it will make of declared objects, once they are applied, and does not yet: by which entry, and why."""
-        for number, entry in enumerate(self._entries):
-            if (create := entry.create) is None:
-                continue
-            its = [each for each in found if each.entry == number and not each.departed]
-            kinds = {each.resource.group_kind for each in its}
-            seen = {Identity.of(target): target for each in its for target in each.targets}
-            for manifest, identity in zip(declared, identities, strict=True):
-                # A kind that is not served yet may turn out to fit the duck type.
-                if identity.group_kind not in kinds and identity.group_kind in self._catalog.preferred:
-                    continue
-                body = manifest.body()
-                body["metadata"]["namespace"] = identity.namespace
-                if not _would_be_target(entry, body, self._bounds):
-                    continue
-                named = _name_for(create, body)
-                if identity not in seen or named not in (None, _name_for(create, seen[identity])):
-                    why = f"spec.forEach[{number}]: its target {identity} is not applied yet"
-                    yield pattern_of(named or create, identity.namespace), (number, why)
-
-    def _patterns(self, awaited: Mapping[Pattern, tuple[int, str]]) -> dict[Pattern, str]:
-        """They stand in status, so many names or namespaces become any."""
-        if len(awaited) > _MOST_PATTERNS:
-            self._unsure |= {(entry, pattern.namespace): why for pattern, (entry, why) in awaited.items()}
-            awaited = {}
-        return {pattern: why for pattern, (_, why) in awaited.items()} | {
-            pattern_of(body, namespace if len(self._unsure) <= _MOST_PATTERNS else ANYTHING): why
-            for (entry, namespace), why in self._unsure.items()
-            if (body := self._entries[entry].create)
-        }
 
     def _outputs(self, found: Sequence[Found], own: set[Identity]) -> dict[Verb, dict[Identity, list[_Output]]]:
         outputs: dict[Verb, dict[Identity, list[_Output]]] = {verb: defaultdict(list) for verb in Verb}
