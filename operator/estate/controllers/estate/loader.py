@@ -19,7 +19,6 @@ from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
 from estate.model.spec import Spec
 from estate.plan import backoff, own_inputs
-from estate.plan.access import reads_data
 from estate.plan.peers import NEVER
 from estate.render.job import Target
 from estate.sources.fetcher import Access
@@ -28,6 +27,7 @@ from estate.sources.problems import Unverified
 
 _log = structlog.get_logger()
 _PATIENCE = 0.5
+_LONG_AGO = 0.0  # the `as_of` of a result that nobody has asked for
 _TIMER_ERROR = 0.002  # the event loop may call back this much early
 _LOADED_FROM = (
     *("source", "values", "values_files", "values_from", "release"),
@@ -52,8 +52,8 @@ class Loaded:
 class Loader:
     """Times are by the monotonic clock. `since` means that no answer older than that will do.
 
-    `poll` and `ask` raise `_since`, and the load that starts next makes that the `as_of` of its result, unless
-    it rests on inputs or on a catalog that were read earlier.
+    `poll` and `ask` raise `_since`, from which the next load starts. Only a load for an ask trusts no watch, and
+    reads the inputs and the cluster's kinds again. So only such a load moves `as_of`.
     """
 
     def __init__(
@@ -81,7 +81,7 @@ class Loader:
         self._rendering: Rendering | None = None
         self._handed_out: Rendering | None = None
         self._since = self._polled = NEVER  # `_polled` leaves asks out
-        self._needed = NEVER  # a result older than this is known to be out of date
+        self._loaded = self._needed = NEVER  # a result is known to be out of date if it was loaded before `_needed`
         self._turn = NEVER  # when the last ask is served
         self.asked_since = NEVER  # the same for all whom one round asks, unlike `_turn`
         self._asked_at: float | None = None  # of the first ask that is not answered yet
@@ -94,11 +94,15 @@ class Loader:
 
     @property
     def pending(self) -> bool:
-        return self.result is None or self.as_of < self._needed
+        return self.result is None or self._loaded < self._needed
 
     @property
     def is_wanted(self) -> bool:
-        return self._may_poll() or self.as_of < self._turn
+        return self._may_poll() or self._is_asked
+
+    @property
+    def _is_asked(self) -> bool:
+        return self.as_of < self._turn
 
     @property
     def has_remotes(self) -> bool:
@@ -194,7 +198,8 @@ class Loader:
             self._again.clear()
             if self.is_wanted:
                 rendering = (await self._load_and_tell()).rendering
-                failures = failures + 1 if isinstance(rendering, Problem) and not rendering.permanent else 0
+                may_pass = isinstance(rendering, Problem) and not rendering.permanent
+                failures = failures + 1 if may_pass or self.as_of < self._turn <= self._loaded else 0
             ended, interval = time.monotonic(), seconds(self._spec.interval)
             failed = self.result and isinstance(self.result.rendering, Problem)  # perhaps in a remote base
             polled = interval if self._spec.source.remote or self.has_remotes or failed else None
@@ -207,20 +212,12 @@ class Loader:
     async def _load_and_tell(self) -> Loaded:
         spec, since, services, started = self._spec, self._since, self._services, time.monotonic()
         account = services.account(self._ref, spec)
-        # The watches on its inputs and on a chart's APIs may be behind. So an ask reads those again, and a poll that
-        # does not is no answer.
-        is_ask, is_chart = self.as_of < self._turn, bool(self._rendering and self._rendering.chart)
-        if reads_data(spec) and is_ask:
-            self._inputs = None
-        rests_on_watches = (reads_data(spec) and self._inputs) or (is_chart and not is_ask)
-        as_of = max(self.as_of, min(since, self._needed)) if rests_on_watches else since
-        inputs = self._inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
+        asked = self._is_asked
+        inputs = None if asked else self._inputs
+        inputs = inputs or AccountInputs(account, self._ref.namespace, services.discovery, self._listener.add)
         self._inputs = inputs
-        access = Access(inputs, self._ref.namespace == services.operator_namespace, since)
-        reads_catalog = is_ask and (is_chart or self._rendering is None)
-        result = await self._load(spec, access, reads_catalog=reads_catalog)
-        if is_ask and not reads_catalog and isinstance(result.rendering, Rendering) and result.rendering.chart:
-            result = await self._load(spec, access, reads_catalog=True)  # it has just become a chart
+        answers = asked and await self._read_kinds()
+        result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
         self._listener.keep(inputs.interests)
         read, self.read = self.read, inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
         if not spec.source.remote:
@@ -230,9 +227,9 @@ class Loader:
         news = self.result is None or self.result.summary() != result.summary()
         if news:
             self.result = result
-        asked, self.as_of = self.as_of < self._turn, as_of
+        self._loaded, self.as_of = since, since if answers else max(self.as_of, _LONG_AGO)
         self.took = time.monotonic() - (self._asked_at or started)
-        self._asked_at = time.monotonic() if self.as_of < self._turn else None
+        self._asked_at = time.monotonic() if self._is_asked else None
         self.changes += 1
         self._finished.set()
         if news or self._wanted_back or read != self.read:  # who holds a key is part of the answer
@@ -245,18 +242,19 @@ class Loader:
     async def _render_chart(self, spec: Spec, last: Rendering | None, chart: ChartInputs) -> Rendering:
         return await self._release(spec).render(chart, last)
 
-    async def _target(self, reads_catalog: bool) -> Target:
-        discovery = self._services.discovery
+    async def _read_kinds(self) -> bool:
+        """A failure is not the source's. The load goes on, is no answer, and is tried again."""
         try:
-            catalog = await discovery.refresh(self.asked_since) if reads_catalog else discovery.catalog
+            await self._services.discovery.refresh(self.asked_since)
         except ApiError as error:
-            raise Problem(Reason.SOURCE_UNAVAILABLE, f"The cluster's kinds could not be read: {error}.") from None
-        return Target(self._ref, discovery.version, catalog)
+            _log.warning("the cluster's kinds could not be read", error=str(error))
+            return False
+        return True
 
-    async def _load(self, spec: Spec, access: Access, *, reads_catalog: bool) -> Loaded:
+    async def _load(self, spec: Spec, access: Access) -> Loaded:
         services, revision, commit, last, fits = self._services, None, None, self._rendering, False
         try:
-            target = await self._target(reads_catalog)
+            target = Target(self._ref, services.discovery.version, services.discovery.catalog)
             fits = last is not None and services.renderer.fits(last, target)
             fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
             fetched = await services.fetcher.fetch(spec.source, fetching)
