@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness.admission import policy
+from tests.harness.admission import in_effect, policy, webhook
 from tests.harness.folders import Folder
 from tests.harness.manifests import claim, config_map, crd, deployment, manifest
 from tests.harness.site import text_of
@@ -394,6 +394,32 @@ def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_t
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
     theirs.commit(MOVING), giver.declare([KEEP])  # neither waits for the other to drop its variables
     eventually(lambda: not {"vars", "own"} & set(site.names("ConfigMap")))
+
+
+def test_variables_that_a_webhook_rewrites_count_as_applied(site, tmp_path):
+    def resolve(request):
+        return [{"op": "replace", "path": "/data/KEY", "value": "plain"}] if request["name"] == "vars" else None
+
+    with webhook(site, tmp_path, resolve) as server:
+        eventually(lambda: in_effect(site, server))
+        own = [config_map("vars", {"KEY": "vault:key"}), config_map("stays")]
+        reader = site.estate("reader", [*own, MOVING], substituteFrom=[{"configMap": "vars", "optional": True}]).ready()
+        giver = site.estate("giver", [KEEP, config_map("dropped")]).ready()
+        giver.declare([KEEP]).settled(), reader.declare(own).settled()
+        assert site.names("ConfigMap") == {"keep", "vars", "stays"}
+        assert site.get("ConfigMap", "vars")["data"] == {"KEY": "plain"}
+
+
+def test_optional_variables_wait_for_an_estate_that_has_yet_to_apply_its_own(site, git):
+    theirs = Folder(git, "taker", config_map("vars", {"NAME": "other"}))
+    taker = theirs.estate(site, substituteFrom=[{"configMap": "vars", "optional": True}]).ready()
+    taker.declare(suspend=True).refused("Suspended")
+    giver = site.estate("giver", [KEEP, MOVING], substituteFrom=[{"configMap": "moving", "optional": True}]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    theirs.commit(config_map("vars", {"NAME": "moving"}), config_map("${NAME}"))
+    assert "InputsNotApplied" in giver.declare([KEEP]).holds(Unconfirmed=["moving"])["moving"]
+    taker.declare(suspend=False), giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
 
 
 def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_each_other(site):

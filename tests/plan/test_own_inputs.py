@@ -8,7 +8,7 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.json import encode
 from estate.model.spec import Spec
 from estate.plan.desired import prepare
-from estate.plan.own_inputs import are_unapplied
+from estate.plan.own_inputs import NOT_APPLIED, NOT_PRUNED, doubt
 from estate.plan.scope import Bounds
 
 SHOP, OURS = EstateRef("team", "shop"), "estate:team/shop"
@@ -19,24 +19,24 @@ OPTIONAL = MAP | {"optional": True}
 @pytest.mark.parametrize(
     ("ref", "notes", "declared", "live", "manager", "expected"),
     [
-        (MAP, {}, {"A": "1"}, {"A": "1"}, OURS, False),
-        (MAP, {}, {"A": "2"}, {"A": "1"}, OURS, True),
-        (MAP, {}, {"A": "1", "B": "1"}, {"A": "1"}, OURS, True),
-        (MAP, {}, {}, {"A": "1"}, OURS, True),
-        (MAP, {}, {"A": "1"}, None, OURS, True),
-        (MAP, {}, {"A": "2"}, {"A": "1", "B": "1"}, "kubectl-edit", False),
-        (MAP, {}, {"A": "2"}, {"A": "1"}, "forced", True),
-        (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", True),
-        (MAP, {}, {}, {"A": "1"}, "forced", False),
-        (OPTIONAL, {}, None, {"A": "1"}, OURS, True),
-        (MAP, {}, None, {"A": "1"}, OURS, False),
-        (OPTIONAL, {}, None, {"A": "1"}, "forced", False),
-        (OPTIONAL, {}, None, None, OURS, False),
-        (MAP | {"key": "B"}, {}, {"A": "2"}, {"A": "1"}, OURS, False),
-        (MAP, {"estate.dev/apply": "IfMissing"}, {"A": "2"}, {"A": "1"}, OURS, False),
-        (MAP, {"estate.dev/role": "contributor"}, {"A": "1"}, None, OURS, False),
-        (SECRET, {}, {"A": "MQ==\n"}, {"A": "MQ=="}, OURS, False),
-        (SECRET, {}, {"A": "Mg=="}, {"A": "MQ=="}, OURS, True),
+        (MAP, {}, {"A": "1"}, {"A": "1"}, OURS, None),
+        (MAP, {}, {"A": "2"}, {"A": "1"}, OURS, NOT_APPLIED),
+        (MAP, {}, {"A": "1", "B": "1"}, {"A": "1"}, OURS, NOT_APPLIED),
+        (MAP, {}, {}, {"A": "1"}, OURS, NOT_APPLIED),
+        (MAP, {}, {"A": "1"}, None, OURS, NOT_APPLIED),
+        (MAP, {}, {"A": "2"}, {"A": "1", "B": "1"}, "kubectl-edit", None),
+        (MAP, {}, {"A": "2"}, {"A": "1"}, "forced", NOT_APPLIED),
+        (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", NOT_APPLIED),
+        (MAP, {}, {}, {"A": "1"}, "forced", None),
+        (OPTIONAL, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
+        (MAP, {}, None, {"A": "1"}, OURS, None),
+        (OPTIONAL, {}, None, {"A": "1"}, "forced", None),
+        (OPTIONAL, {}, None, None, OURS, None),
+        (MAP | {"key": "B"}, {}, {"A": "2"}, {"A": "1"}, OURS, None),
+        (MAP, {"estate.dev/apply": "IfMissing"}, {"A": "2"}, {"A": "1"}, OURS, None),
+        (MAP, {"estate.dev/role": "contributor"}, {"A": "1"}, None, OURS, None),
+        (SECRET, {}, {"A": "MQ==\n"}, {"A": "MQ=="}, OURS, None),
+        (SECRET, {}, {"A": "Mg=="}, {"A": "MQ=="}, OURS, NOT_APPLIED),
     ],
 )
 def test_only_a_change_that_an_apply_would_make_counts(ref, notes, declared, live, manager, expected):
@@ -49,4 +49,5 @@ def test_only_a_change_that_an_apply_would_make_counts(ref, notes, declared, liv
     entry = {"manager": manager, "operation": operation, "fieldsV1": {"f:data": {f"f:{key}": {} for key in live or ()}}}
     found = body | {"metadata": {"name": "vars", "managedFields": [entry]}, "data": live}
     read = {Identity("", kind, "team", "vars"): found} if live else {}
-    assert are_unapplied(SHOP, spec, desired, read) is expected
+    assert doubt(SHOP, spec, desired, read, applied=()) is expected
+    assert doubt(SHOP, spec, desired, read, applied=set(desired.objects)) is (None if manifests else expected)

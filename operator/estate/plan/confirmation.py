@@ -117,7 +117,7 @@ class Confirmation:
             answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers, current)
             answers |= self._own_answer()
             if is_input:  # or it would wait for its own delete, or for that of an Estate that waits for it
-                answers |= {r: replace(e, doubt=None) for r, e in answers.items() if e.doubt == own_inputs.NOT_APPLIED}
+                answers |= {r: replace(e, doubt=None) for r, e in answers.items() if e.doubt == own_inputs.NOT_PRUNED}
             self._tallies[key] = self._count(answers, current, waived)
         return self._tallies[key]
 
@@ -135,7 +135,7 @@ class Confirmation:
         cause, answer = self._facts.cause, self._facts.source
         if isinstance(cause, Deleting):
             return {}
-        failed = answer.doubt not in (None, own_inputs.NOT_APPLIED)
+        failed = answer.doubt and answer.revision is None
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
     def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
@@ -158,7 +158,7 @@ class Confirmation:
             return _Tally(False, False, None, self._renewed(heard, current, slow))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.NOT_APPLIED.cause in causes.values()
+        waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.NOT_PRUNED.cause in causes.values()
         hold = Hold("Unconfirmed", self._explain(causes), again, waives, for_inputs=for_inputs) if causes else None
         return _Tally(bool(pending), bool(failed), hold, None)
 

@@ -89,7 +89,7 @@ class Hold:
     lasting: bool = False  # waiting will not end it, so an Estate that is being deleted releases the object
     endless: bool = False  # an Estate that is being deleted waits for its cause anyway, so no time-out ends it
     asking: bool = False  # it only waits for the answers of a round that has just begun
-    for_inputs: bool = False  # it waits for an Estate to apply or prune its own variables or values
+    for_inputs: bool = False  # it waits for an Estate to prune its own variables or values
 
 
 @dataclass(frozen=True, slots=True)

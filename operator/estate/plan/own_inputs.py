@@ -1,7 +1,7 @@
 """An Estate may declare the variables or values that it is rendered with. Applying those gives another render."""
 
 import base64
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
@@ -14,7 +14,7 @@ from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import Holder
 from estate.plan.peers import Unknown
 
-NOT_APPLIED = Unknown("InputsNotApplied")
+NOT_APPLIED, NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")
 _SECTIONS = ("data", "binaryData")
 
 
@@ -31,24 +31,22 @@ def optional(estate: EstateRef, spec: Spec) -> set[Identity]:
     return {identity for identity, _ in keys_read(estate, spec, only_optional=True)}
 
 
-def are_unapplied(estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json]) -> bool:
-    """Whether applying and pruning it would change a key that it was rendered with. `read` lacks what did not exist."""
-    return are_unpruned(estate, spec, desired, read) or any(
-        key in (changed, None)
-        for identity, key in keys_read(estate, spec)
-        if identity in desired.objects
-        for changed in _changed_keys(estate, spec, desired.objects[identity], read.get(identity))
-    )
+def doubt(
+    estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json], applied: Collection[Identity]
+) -> Unknown | None:
+    """Whether applying or pruning it would change a key that it was rendered with.
 
+    `read` lacks what did not exist. The `applied` ones are as this revision left them, whatever a webhook made of that.
+    """
 
-def are_unpruned(estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json]) -> bool:
-    """Whether it was rendered with an orphan of its own, and will be rendered again without that."""
-    return spec.policy.orphans == "Delete" and any(
-        key in (changed, None)
-        for identity, key in keys_read(estate, spec, only_optional=True)
-        if identity not in desired.objects
-        for changed in _changed_keys(estate, spec, None, read.get(identity))
-    )
+    def changes(identity: Identity, key: str | None) -> bool:
+        changed = _changed_keys(estate, spec, desired.objects.get(identity), read.get(identity))
+        return identity not in applied and any(key in (each, None) for each in changed)
+
+    if any(i in desired.objects and changes(i, key) for i, key in keys_read(estate, spec)):
+        return NOT_APPLIED
+    droppable = keys_read(estate, spec, only_optional=True) if spec.policy.orphans == "Delete" else ()
+    return NOT_PRUNED if any(i not in desired.objects and changes(i, key) for i, key in droppable) else None
 
 
 def _changed_keys(estate: EstateRef, spec: Spec, declared: Declared | None, live: Json | None) -> Iterator[str]:

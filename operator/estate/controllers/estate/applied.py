@@ -7,6 +7,7 @@ from dataclasses import replace
 from estate.engine.apply.result import Result
 from estate.engine.revision import Revision
 from estate.model.identity import Identity
+from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.status import Status
 from estate.plan import backoff, repairs
@@ -107,6 +108,11 @@ class Applied:
     def has_seen(self, live: Observed) -> bool:
         seen = (record := self._records.get(live.identity)) and record.seen
         return bool(seen and (seen.uid, seen.version) == (live.uid, live.version))
+
+    def has_left(self, declared: Declared | None, live: Json) -> bool:
+        """Whether the object is as the apply of this declaration left it."""
+        record = self._records.get(declared.identity) if declared else None
+        return bool(declared and record and record.payload == declared.payload and self.has_seen(Observed.of(live)))
 
     def end_backoff(self) -> None:
         self._repeats = {}

@@ -13,7 +13,7 @@ from estate.model.content import Commit
 from estate.model.problem import Problem
 from estate.model.resource import ESTATES
 from estate.model.status import HistoryEntry, Rollback, RollbackRequest
-from estate.plan import access, entries, own_inputs, rollback
+from estate.plan import access, entries, rollback
 from estate.plan.masking import one_line
 from estate.plan.peers import NEVER, Answer
 
@@ -34,11 +34,9 @@ def recognise(this: Pass) -> None:
 
 def source_answer(this: Pass, current: Revision) -> Answer:
     """A rollback needs no source. It is asked all the same, since a fix may have been pushed."""
-    answer = this.state.source.answer(this.state.estate.spec)
+    answer = this.state.head_answer()
     if not holding(this):
-        read = this.state.source.loader.read
-        waits = answer.revision and own_inputs.are_unpruned(this.subject.ref, current.spec, current.desired, read)
-        return replace(answer, doubt=own_inputs.NOT_APPLIED) if waits else answer
+        return answer
     return replace(answer, doubt=None, revision=current.key if answer.as_of > NEVER else None)
 
 

@@ -118,17 +118,22 @@ class EstateState:
     def answer(self) -> peers.Answer:
         """For other Estates. It is kept, since a thousand may ask in each of their steps."""
         estate, enforced, changes, answer = self._answer
-        if estate is not self.estate or enforced is not self.applied.revision or changes != self.source.changes:
+        stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
+        if not stands or answer.doubt == own_inputs.NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
         return answer
 
+    def head_answer(self) -> peers.Answer:
+        """What the source's head declares, whatever is in force."""
+        answer, latest, read = self.source.answer(self.estate.spec), self.source.revision, self.source.loader.read
+        if not (latest and answer.revision):
+            return answer
+        applied = [i for i, live in read.items() if self.applied.has_left(latest.desired.objects.get(i), live)]
+        return replace(answer, doubt=own_inputs.doubt(self.estate.ref, latest.spec, latest.desired, read, applied))
+
     def _new_answer(self) -> peers.Answer:
         """It also declares what the revision in force does, since it would put that back."""
-        answer, latest, enforced = self.source.answer(self.estate.spec), self.source.revision, self.applied.revision
-        if latest and answer.revision and not answer.doubt:
-            read = self.source.loader.read
-            if own_inputs.are_unapplied(self.estate.ref, latest.spec, latest.desired, read):
-                answer = replace(answer, doubt=own_inputs.NOT_APPLIED)
+        answer, latest, enforced = self.head_answer(), self.source.revision, self.applied.revision
         if latest and latest.expansion.may_make:
             answer = replace(answer, may_own=latest.expansion.may_make)
         if enforced and enforced.owns is not answer.owns:
