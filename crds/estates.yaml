@@ -1739,11 +1739,6 @@ spec:
                   totalSpares:
                     description: How many such objects there are. If `spares` has fewer, the rest are unknown.
                     type: integer
-                  kinds:
-                    description: The kinds that are declared, as group/kind.
-                    type: array
-                    items:
-                      type: string
                   mayClaim:
                     description: What forEach might make of targets that it cannot see or use, as kind/namespace/name with
                       `*` for any text.

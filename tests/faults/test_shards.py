@@ -355,7 +355,6 @@ def give_to_the_secret(site, kind, name):
     ("kind", "then"), [("ServiceAccount", "stays"), ("LimitRange", "moves"), ("ResourceQuota", "releases it")]
 )
 def test_an_owner_is_held_for_another_shards_member_that_the_watch_has_not_told_of(shards, site, kind, then):
-    """Each case has a kind of its own, since a process remembers them."""
     site.grant_everything()
     estate = site.estate("shop", [KEEP, secret("owner", {"a": "b"})]).ready()
     with silent(shards.plain, f"{kind.lower()}s"):
@@ -368,6 +367,26 @@ def test_an_owner_is_held_for_another_shards_member_that_the_watch_has_not_told_
         elif then == "releases it":
             other.delete()
         estate.declare([KEEP]).holds(Protected=["owner"])
+
+
+def test_an_owner_is_held_for_what_was_released_by_an_estate_that_this_shard_never_heard_of(shards, site):
+    def publish(*names):
+        site.apply(config_map("source", {"all.yaml": text_of([KEEP, *(secret(name, {"a": "b"}) for name in names)])}))
+
+    publish("owner", "control")
+    site.grant_everything()
+    estate = site.estate("shop", source={"configMap": {"name": "source"}}, policy={"shared": "Refuse"}).ready()
+    template = {"spec": {"containers": [{"name": "main", "image": "none"}]}}
+    proxy = shards.plain.proxy
+    with silent(shards.plain, "podtemplates"):
+        eventually(lambda: proxy.stall_watches(lambda w: w.name == "estates" and "labelSelector" not in w.query))
+        theirs = manifest("v1", "PodTemplate", "theirs", template=template)
+        other = in_shard(site, "blue", "other", [theirs], deletionPolicy="Release").ready()
+        give_to_the_secret(site, "PodTemplate", "theirs")
+        other.delete()
+        publish()
+        estate.holds(Protected=["owner"])
+    assert site.get("Secret", "control") is None
 
 
 def test_a_sharer_that_wrongly_believes_it_owns_the_object_still_claims_it(shards, site):

@@ -5,7 +5,6 @@ from types import SimpleNamespace
 
 from estate.engine.prune.asker import Asker
 from estate.model.status import Question, Rendered
-from estate.plan import peers
 from tests.harness.observed import OTHER
 
 
@@ -30,14 +29,3 @@ def test_an_answer_is_read_anew_only_when_it_says_something_new():
     for rendered, is_new in steps:
         before = time.monotonic()
         assert (asker.answer_of(saying(**rendered)).read_at >= before) == is_new, rendered
-
-
-def test_new_kinds_are_told_without_passing_for_an_answer():
-    other = saying(kinds=["/Secret"])
-    assert (
-        peers.with_kinds(other.status.rendered, {"/ConfigMap"})
-        == saying(kinds=["/ConfigMap", "/Secret"]).status.rendered
-    )
-    other.status.rendered = peers.with_kinds(None, {"/ConfigMap"})
-    assert other.status.rendered.kinds == ["/ConfigMap"]
-    assert peers.from_status(other, peers.ALWAYS) == peers.Answer()

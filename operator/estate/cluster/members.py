@@ -19,16 +19,19 @@ from estate.model.catalog import Catalog
 from estate.model.identity import EstateRef, Identity, Kind
 from estate.model.json import Json
 from estate.model.observed import Observed, version_number
-from estate.model.resource import CRDS, NAMESPACES, Resource
+from estate.model.resource import Resource
 
 SELECTOR = f"{marker.MANAGED}=true"
-_NEEDED_VERBS = frozenset({"list", "patch"})
 # A kind is reported only when it stays unlisted, so that a restart of the API server does not touch every status.
 _FIRST_LIST_PATIENCE = 10.0
 _BROKEN_PATIENCE = 3.0
 _LISTS_FIRST, _BETWEEN_WATCHES = 2.0, 0.01
 _WATCH_PATIENCE = 5.0
 _NO_SOCKET = "no socket is left to watch it; raise the operator's hard limit on open files (ulimit -Hn)"
+
+
+def can_be_swept(resource: Resource) -> bool:
+    return resource.verbs >= {"list", "patch"}
 
 
 @dataclass
@@ -72,7 +75,7 @@ class Members:
         self.namespaces = namespaces
         self._on_change = on_change
         self._on_coverage = on_coverage
-        self.watch_seconds = watch_seconds
+        self._watch_seconds = watch_seconds
         self._sockets = asyncio.Semaphore(most_watches)
         self._sweeps: dict[tuple[Kind, str], _Sweep] = {}
         self._by_estate: dict[EstateRef, dict[Identity, Observed]] = {}
@@ -115,27 +118,6 @@ class Members:
         """They may still be stored, as when a CRD serves no version for a while."""
         return list(self._unserved.values())
 
-    def kinds_in_use(self, namespace: str, besides: Collection[Kind]) -> set[tuple[Resource, str]]:
-        """Where to list any shard's members in a namespace, or with "" everywhere: kinds and namespaces."""
-        return {
-            (sweep.resource, namespace or place)
-            for (kind, place), sweep in self._sweeps.items()
-            if (sweep.objects or sweep.missing or sweep.left_out or kind in besides)
-            and (not namespace or (sweep.resource.namespaced and place in ("", namespace)))
-        }
-
-    def kinds_within(self, container: Identity, besides: Collection[Kind]) -> set[tuple[Resource, str]]:
-        """Where to list any shard's members in a Namespace, or of a CRD: kinds and namespaces. Empty for others."""
-        kinds = (
-            each.resource
-            for (kind, _), each in self._sweeps.items()
-            if each.objects or each.left_out or each.behind or each.put_off or kind in besides
-        )
-        if container.group_kind == NAMESPACES.group_kind:
-            return {(kind, container.name) for kind in kinds if kind.namespaced}
-        is_crd = container.group_kind == CRDS.group_kind
-        return {(kind, "") for kind in kinds if is_crd and kind.crd_name == container.name}
-
     def unswept(self, *, even_briefly: bool = False) -> Iterator[tuple[Resource, str, str]]:
         """The kind, the namespace if the watch has one, and the cause."""
         for (_, namespace), sweep in self._sweeps.items():
@@ -166,7 +148,7 @@ class Members:
         wanted = {
             (kind, namespace): resource
             for kind, resource in catalog.preferred.items()
-            if resource.verbs >= _NEEDED_VERBS
+            if can_be_swept(resource)
             for namespace in (resource.namespaced and self.namespaces) or [""]
         }
         for key in self._sweeps.keys() - wanted.keys():
@@ -236,7 +218,7 @@ class Members:
         listed: set[Identity] = set()
         selection = Selection(namespace, SELECTOR, metadata_only=True)
         sweep.unwatched, on_watch = None, partial(self._watch_answered, sweep)
-        on_gap, seconds = partial(setattr, sweep, "behind", True), self.watch_seconds
+        on_gap, seconds = partial(setattr, sweep, "behind", True), self._watch_seconds
         async for event in follow(
             self.api, sweep.resource, selection, seconds=seconds, on_watch=on_watch, on_gap=on_gap
         ):

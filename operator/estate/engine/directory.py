@@ -36,7 +36,6 @@ class Directory:
         self._on_change = on_change
         self._deleted: dict[str, float] = {}  # when, by UID
         self._joiners: dict[Identity, list[EstateRef]] = {}
-        self._left_at: dict[str, float] = {}  # when a kind was last dropped, or its Estate went or changed its shard
 
     def seen(self, body: Json, deleted: bool = False) -> None:
         metadata = body["metadata"]
@@ -53,22 +52,13 @@ class Directory:
             new = self.estates[ref] = Estate.of(body, old)
             if old is None or (old.generation, old.deleting) != (new.generation, new.deleting):
                 self._joiners = {}
-            if old:
-                self._note_left(old.kinds - new.kinds if old.status.served_by == new.status.served_by else old.kinds)
             self._on_change(old, new)
 
     def gone(self, ref: EstateRef, uid: str) -> None:
         if (old := self.estates.get(ref)) and old.uid == uid:
             del self.estates[ref]
             self._joiners = {}
-            self._note_left(old.kinds)
             self._on_change(old, None)
-
-    def kinds_left(self, seconds: float) -> Collection[str]:
-        """Within that time. Their objects may still be there, held or released."""
-        since = time.monotonic() - seconds
-        self._left_at = {kind: at for kind, at in self._left_at.items() if at > since}
-        return self._left_at.keys()
 
     def joiners(self, place: Identity) -> Sequence[EstateRef]:
         """The Estates that would join an object there. It is kept, since one commit can make every Estate ask."""
@@ -95,9 +85,6 @@ class Directory:
             body = None if ref in self.estates else await self.api.get(ESTATES, *ref)
             return Estate.of(body) if body else self.estates.get(ref)
         return None
-
-    def _note_left(self, kinds: Collection[str]) -> None:
-        self._left_at |= dict.fromkeys(kinds, time.monotonic())
 
     def _has_just_gone(self, uid: str) -> bool:
         """The answer to a write can arrive after the watch has told of the delete."""

@@ -16,7 +16,7 @@ from estate.engine.workers import Workers
 from estate.model import fields
 from estate.model.estate import Estate
 from estate.model.fields import MISSING, Path
-from estate.model.identity import EstateRef, Identity, Kind
+from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.status import Rendered
@@ -84,11 +84,6 @@ class Peers:
 
     def others(self) -> Iterator[Estate]:
         return (estate for estate in list(self.directory.estates.values()) if estate.ref != self._subject.ref)
-
-    def declared_kinds(self, seconds: float) -> set[Kind]:
-        """By any Estate, now or within that time. In this process too, since the answer to a write can be lost."""
-        names = {name for each in self.directory.estates.values() for name in each.kinds}
-        return {Kind(*name.rpartition("/")[::2]) for name in names.union(self.directory.kinds_left(seconds))}
 
     async def sharers(self, objects: Iterable[Observed], *, news: bool = True) -> set[EstateRef]:
         """The other Estates that applied these objects, and that still exist.

@@ -56,11 +56,6 @@ class Estate:
         return isinstance(self.spec, Spec) and self.spec.suspend
 
     @property
-    def kinds(self) -> set[str]:
-        """Those that it declares, by its status."""
-        return set((self.status.rendered and self.status.rendered.kinds) or ())
-
-    @property
     def ready(self) -> bool:
         current = (c for c in self.status.conditions if c.observed_generation == self.generation)
         return not self.deleting and any((c.type, c.status) == ("Ready", "True") for c in current)

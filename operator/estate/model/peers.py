@@ -22,8 +22,6 @@ class Rendered(Model):
     """Its hooks, and what is never applied. Another Estate that drops one of these releases it."""
     total_spares: int | None = None
     """How many such objects there are. If `spares` has fewer, the rest are unknown."""
-    kinds: list[str] | None = None
-    """The kinds that are declared, as group/kind."""
     may_claim: list[str] | None = None
     """What forEach might make of targets that it cannot see or use, as kind/namespace/name with `*` for any text."""
     answered: list[str] | None = None

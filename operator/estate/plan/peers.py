@@ -177,20 +177,9 @@ def to_status(
         total_also_declares=len(others) or None,
         spares=_capped(answer.spares),
         total_spares=len(answer.spares) or None,
-        kinds=sorted(kinds_of(declarations)) or None,
         may_claim=sorted(map(str, answer.may_own)) or None,
         answered=sorted(answered) or None,
     )
-
-
-def kinds_of(declarations: Iterable[Desired]) -> set[str]:
-    return {"/".join(kind) for each in declarations for kind in each.namespaced}
-
-
-def with_kinds(last: Rendered | None, kinds: set[str]) -> Rendered:
-    """While there is no new answer. No spec has generation 0, so this makes none up."""
-    last = last or Rendered(generation=0)
-    return last.model_copy(update={"kinds": sorted(kinds.union(last.kinds or ()))})
 
 
 def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:

@@ -15,7 +15,7 @@ from estate.model.resource import ESTATES
 from estate.model.spec import Spec
 from estate.model.status import Status
 from estate.model.wording import listing
-from estate.plan import history, notices, peers, status
+from estate.plan import history, notices, status
 from estate.plan.outcome import Action, Standing
 from estate.plan.report import Report
 from estate.telemetry.events import Events, transitions
@@ -96,17 +96,10 @@ class Reporter:
         await self._write(state, new.model_copy(update=kept))
 
     async def checkpoint(self, state: EstateState) -> None:
-        """A new history entry, or a rollout's progress, comes before the next write, so that no crash hides it.
-
-        So does a new kind of member: other processes look for dependents only in the kinds that they know of.
-        """
+        """A new history entry, or a rollout's progress, comes before the next write, so that no crash hides it."""
         old = state.estate.status
-        update: dict[str, object] = {"prune_limit": state.pruner.limit}
-        if (kinds := peers.kinds_of(state.declarations())) - state.estate.kinds:
-            await state.check_members()
-            update["rendered"] = state.rendered() or peers.with_kinds(old.rendered, kinds)
-        if "rendered" in update or not state.history.is_published or state.rollout.open != old.rollout:
-            await self._write(state, state.estate.status.model_copy(update=update))
+        if not state.history.is_published or state.rollout.open != old.rollout:
+            await self._write(state, old.model_copy(update={"prune_limit": state.pruner.limit}))
 
     async def put_question(self, state: EstateState) -> None:
         await self._write(state, state.estate.status.model_copy(update={"question": state.pruner.asker.question}))

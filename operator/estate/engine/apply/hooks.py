@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Collection
-from functools import partial
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
@@ -13,7 +12,6 @@ from estate.engine.apply.sender import Sender
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.engine.prune.dependents import Dependents
-from estate.engine.prune.prompt_look import promptly
 from estate.engine.workers import Stale
 from estate.model.identity import Identity
 from estate.model.json import Json, dig
@@ -136,7 +134,7 @@ class HookRunner:
 
     async def _owned(self, live: Observed) -> tuple[list[Identity], list[str]]:
         """Also the owners and kinds that could not be read."""
-        dependents = await promptly(partial(self._dependents.of_one, live))
+        *_, dependents = [each async for each in self._dependents.until_prompt(live)]
         unknown = [*(str(each.unread) for each in dependents if each.unread), *self._dependents.unlisted(live.identity)]
         return [each.live.identity for each in dependents if not each.unread], unknown
 

@@ -1,14 +1,11 @@
 """Deletes an object so that it can be created again, if plan/recreate.py allows that."""
 
-from functools import partial
-
 from estate.cluster.errors import ApiError
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.engine.prune.contents import list_contents
 from estate.engine.prune.dependents import Dependents
 from estate.engine.prune.lifelines import lifelines
-from estate.engine.prune.prompt_look import promptly
 from estate.engine.workers import Stale
 from estate.model.observed import Observed
 from estate.model.resource import Resource
@@ -28,17 +25,18 @@ async def is_due(
     except ApiError as error:
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
-    return await promptly(partial(_is_safe, subject, client, peers, step.target))
+    return await _is_safe(subject, client, peers, step.target)
 
 
 async def _is_safe(subject: Subject, client: MemberClient, peers: Peers, target: Observed) -> bool:
-    identity, finder = target.identity, Dependents(subject, client, peers)
-    vital = (await lifelines(subject, client, [identity], [subject.account]))[subject.account]
-    dependents = await finder.of_one(target)
-    if unlisted := finder.unlisted(identity):
-        raise ApiError(503, f"it is not recreated while {listing(unlisted, 3)} cannot be listed, since it may own some")
-    contents = await list_contents(client, peers, identity) if order.is_container(identity) else None
-    return recreate.is_safe(identity, await peers.sharers([target]), vital, contents, dependents)
+    identity, finder, safe = target.identity, Dependents(subject, client, peers), False
+    async for dependents in finder.until_prompt(target):
+        if unlisted := listing(finder.unlisted(identity), 3):
+            raise ApiError(503, f"it is not recreated while {unlisted} cannot be listed, since it may own some")
+        vital = (await lifelines(subject, client, [identity], [subject.account]))[subject.account]
+        contents = await list_contents(client, peers, identity) if order.is_container(identity) else None
+        safe = recreate.is_safe(identity, await peers.sharers([target]), vital, contents, dependents)
+    return safe
 
 
 async def delete(client: MemberClient, resource: Resource, target: Observed, version: str) -> None:

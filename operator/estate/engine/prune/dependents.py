@@ -1,19 +1,16 @@
 """Finds what the garbage collector would delete after an object: members, volume claims, Estates, Namespaces, CRDs."""
 
-import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Collection, Iterable, Mapping
 
-from estate.cluster.api import Selection
-from estate.cluster.errors import ApiError
-from estate.cluster.members import SELECTOR
-from estate.cluster.owned_members import LIST_SECONDS
+from estate.cluster.members import SELECTOR, can_be_swept
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
-from estate.model.identity import Identity, Kind
-from estate.model.observed import Observed, Owner
+from estate.engine.prune.listings import Listings
+from estate.engine.prune.owners import Owners
+from estate.model.identity import Identity
+from estate.model.observed import Observed
 from estate.model.resource import CLAIMS, CRDS, ESTATES, NAMESPACES, Resource
 from estate.plan.confirmation import PROMPT_SECONDS
 from estate.plan.needs import Dependent, holds_its_owner
@@ -21,26 +18,26 @@ from estate.plan.peers import NEVER
 from estate.plan.subject import Subject
 
 
-@dataclass
 class Dependents:
     """For one pass. Few members are given an owner, so it goes up from those."""
 
-    _subject: Subject
-    _client: MemberClient
-    _peers: Peers
-    _read: dict[Identity, Observed | Identity | None] = field(default_factory=dict)  # owners that are no members
-    _forbidden: set[Identity] = field(default_factory=set)  # those of them that --namespace puts out of sight
-    _listed: dict[tuple[Resource, str, str], list[Observed]] = field(default_factory=dict)
-    _failed: set[tuple[str, str]] = field(default_factory=set)  # kinds and namespaces
-    _labelled: set[str] | None = None  # the UIDs that the last look listed
-    _checked: set[Identity] = field(default_factory=set)  # the deletes that the server was asked about
-    _checked_at: float = NEVER
-    _checks: int = 0  # since the last batch
+    def __init__(self, subject: Subject, client: MemberClient, peers: Peers) -> None:
+        self._subject = subject
+        self._client = client
+        self._peers = peers
+        self._listings = Listings(client, as_user=peers.is_command)
+        self._owners = Owners(client, self._listings)
+        self._checked: set[Identity] = set()  # the deletes that the server was asked about
+        self._checked_at = NEVER
+        self._checks = 0  # since the last batch
 
-    async def of_one(self, live: Observed) -> list[Dependent]:
-        await self._peers.refresh(now := time.monotonic())
-        await self._look([live.identity], now)
-        return (await self.of({live.identity: [live]})).get(live.identity, [])
+    async def until_prompt(self, live: Observed) -> AsyncIterator[list[Dependent]]:
+        """For a delete outside pruning. It yields again while finding and judging them took too long."""
+        since = time.monotonic()
+        self.expire()
+        while await self.look_before({live.identity}, since):
+            await self._peers.refresh(self._checked_at)
+            yield (await self.of({live.identity: [live]})).get(live.identity, [])
 
     async def look_before(self, deletes: set[Identity], since: float) -> bool:
         """Asks the server just before they are sent, and after `since`. True if it had to, so they are judged again."""
@@ -58,32 +55,24 @@ class Dependents:
         self._checked_at, self._checks = NEVER, 0
 
     async def _look(self, deletes: Iterable[Identity], since: float) -> None:
-        members, discovery, kinds = self._client.members, self._client.discovery, self._unheard_kinds()
+        """In every kind, since any watch may have stalled: also that on CRDs."""
         labelled: set[str] = set()
-        self._read, self._listed, self._labelled = {}, {}, labelled
-        if kinds - discovery.catalog.preferred.keys():  # the watch on CRDs may have stalled
-            await discovery.refresh()
+        self._listings.forget()
+        self._owners = Owners(self._client, self._listings, labelled)
+        await self._client.discovery.refresh(max(since, time.monotonic() - PROMPT_SECONDS))
 
         async def look(where: tuple[Resource, str]) -> None:
-            code, uids = await members.owned.look(*where, since)
-            labelled.update(uids)
-            # The kind may be served in another version now. Then it is unswept, and `of` lists it.
-            gone = code == 404 and await self._as_served_now(where[0]) != where[0]
-            if not (code == 200 or gone or await self._is_out_of_sight(code, where[1])):
-                self._failed.add((where[0].kind, where[1] if where[1] in places else ""))
+            labelled.update(await self._listings.labelled(*where, since))
 
-        places = _places(deletes)
-        await self._client.workers.each(
-            {where for place in places for where in members.kinds_in_use(place, kinds)}, look
-        )
+        await self._client.workers.each(((kind, at) for at in _places(deletes) for kind in self._kinds(at)), look)
 
     async def of(self, deletes: Mapping[Identity, Collection[Observed]]) -> dict[Identity, list[Dependent]]:
         """Each delete comes with the objects that it removes."""
         namespaces = _places(deletes)
         by_owner: dict[str, list[Dependent]] = defaultdict(list)
         unsure: list[tuple[str, Dependent]] = []
-        containers = await self._containers() if "" in namespaces else []
-        claims = [live for place in namespaces for live in await self._list(CLAIMS, place)]
+        containers = await self._owned([(NAMESPACES, ""), (CRDS, "")]) if "" in namespaces else []
+        claims = [live for place in namespaces for live in await self._listings.objects(CLAIMS, place)]
         claims = [live for live in claims if holds_its_owner(live, self._subject.spec.prune)]
         members, stale = self._client.members, self._client.discovery.catalog.stale
         estates = await self._estates(namespaces)
@@ -93,7 +82,7 @@ class Dependents:
         swept = {live.uid: live for live in (*before, *members.dependents())}
         for live in (*unswept, *claims, *estates, *containers, *hidden, *swept.values()):
             if namespaces & {"", live.identity.namespace}:
-                uids, unread = await self._owners_of(live, definitions)
+                uids, unread = await self._owners.above(live, definitions)
                 for uid in uids:
                     by_owner[uid].append(Dependent(live))
                 if not self._subject.believes(live.identity):  # any stranger could name an owner in a dead group
@@ -113,168 +102,61 @@ class Dependents:
     async def abandoned(self, members: Iterable[Observed]) -> set[Identity]:
         """Those that the garbage collector is about to delete."""
         owned = (live for live in members if live.owners and live.is_dependent)
-        return {live.identity for live in owned if await self._is_abandoned(live, set())}
+        return {live.identity for live in owned if await self._owners.have_gone(live)}
 
     def unlisted(self, delete: Identity) -> list[str]:
         """The kinds in which it may have dependents that `of` could not see."""
-        return sorted({kind for kind, place in self._failed if delete.namespace in ("", place)})
+        return self._listings.unlisted(delete.namespace)
 
-    def _unheard_kinds(self) -> set[Kind]:
-        """The sweep may not have heard of their members. A stalled watch is noticed soon after it should have ended."""
-        return self._peers.declared_kinds(2 * self._client.members.watch_seconds)
-
-    async def _is_out_of_sight(self, code: int, namespace: str) -> bool:
-        """Only a user, or an operator outside its --namespace, is meant to be refused. Otherwise that is a fault."""
-        served = self._client.members.namespaces
-        if code != 403 or self._peers.is_command:
-            return code == 403
-        if namespace in served:  # one that does not exist has no binding for the operator, and nothing to lose
-            return await self._find(Owner(*NAMESPACES.group_kind, namespace, "", False, frozenset()), "") is None
-        return bool(served)
+    def _kinds(self, place: str) -> list[Resource]:
+        """Events are left out: they expire anyway, and the server keeps no cache to list them from."""
+        served = (each for each in self._client.discovery.catalog.preferred.values() if each.kind != "Event")
+        return [each for each in served if can_be_swept(each) and (each.namespaced or not place)]
 
     async def _within(self, container: Identity) -> list[Observed]:
         """The members in a Namespace, or of a CRD. The sweep does not keep those of other shards."""
-        lists = [
-            await self._list(*where, SELECTOR)
-            for where in self._client.members.kinds_within(container, self._unheard_kinds())
-        ]
-        return [live for each in lists for live in each if live.names_itself]
+        if container.group_kind == CRDS.group_kind:
+            wanted = [(kind, "") for kind in self._kinds("") if kind.crd_name == container.name]
+        elif container.group_kind == NAMESPACES.group_kind:
+            wanted = [(kind, container.name) for kind in self._kinds(container.name)]
+        else:
+            return []
+        return [live for live in await self._members(wanted) if live.names_itself]
 
     async def _unswept(self, places: set[str]) -> list[Observed]:
         """A dead conversion webhook fails a list only where that kind has objects, so each namespace is tried."""
-        found: list[Observed] = []
         members = self._client.members
         kinds = {resource for resource, _, _ in members.unswept(even_briefly=True)}
+        found = await self._members((kind, at) for at in places for kind in kinds if kind.namespaced or not at)
+        if members.namespaces and "" in places:  # the other namespaces are not swept
+            found += await self._members(((kind, "") for kind in self._kinds("") if kind.namespaced), widely=False)
+        return [live for live in found if live.is_dependent]
+
+    async def _members(self, wanted: Iterable[tuple[Resource, str]], *, widely: bool = True) -> list[Observed]:
+        found: list[Observed] = []
 
         async def look(where: tuple[Resource, str]) -> None:
-            found.extend(live for live in await self._list(*where, SELECTOR) if live.is_dependent)
+            found.extend(await self._listings.objects(*where, SELECTOR, widely=widely))
 
-        wanted = {(kind, place) for place in places for kind in kinds if kind.namespaced or not place}
-        if members.namespaces and "" in places:  # the other namespaces are not swept
-            wanted |= {(kind, "") for kind, _ in members.kinds_in_use("", self._unheard_kinds()) if kind.namespaced}
         await self._client.workers.each(wanted, look)
         return found
-
-    async def _list(self, resource: Resource, place: str, labels: str = "") -> list[Observed]:
-        """An operator with --namespace that may not list it everywhere lists it in its own namespaces."""
-        members = self._client.members
-        if (key := (resource, place, labels)) not in self._listed:
-            found: list[Observed] = []
-            left = [place]
-            while left:
-                selection = Selection(left.pop(), labels, metadata_only=True)
-                try:
-                    async with asyncio.timeout(LIST_SECONDS):
-                        bodies = await members.api.list(resource, selection)
-                    # The sweep keeps the members among them, for a time when their kind is not served.
-                    found += map(members.record if labels else Observed.of, bodies)
-                except (ApiError, TimeoutError) as error:
-                    code = error.code if isinstance(error, ApiError) else 0
-                    if await self._is_out_of_sight(code, selection.namespace):
-                        left += members.namespaces if resource.namespaced and not selection.namespace else ()
-                    elif code != 404 or (served := await self._as_served_now(resource)) == resource:
-                        self._failed.add((resource.kind, place))
-                    elif served:
-                        found += await self._list(served, place, labels)
-            self._listed[key] = found  # only now, or a caller beside us would read it as empty
-        return self._listed[key]
-
-    async def _as_served_now(self, resource: Resource) -> Resource | None:
-        """After a 404. The watch on CRDs may have stalled while the kind moved to another version."""
-        return (await self._client.discovery.refresh()).preferred.get(resource.group_kind)
-
-    async def _is_abandoned(self, live: Observed, seen: set[str]) -> bool:
-        for owner in live.owners:
-            found = await self._find(owner, live.identity.namespace)
-            if isinstance(found, Observed) and found.owners and owner.uid not in seen:
-                if not await self._is_abandoned(found, seen | {owner.uid}):
-                    return False
-            elif found or not self._resource_of(owner):
-                return False
-        return True
 
     async def _estates(self, places: set[str]) -> list[Observed]:
         """Those that have an owner, members or not. Each would take all its members along."""
         owned = {each.ref.namespace for each in self._peers.directory.estates.values() if each.has_owners}
-        wanted = places & {"", *owned} if owned else ()
-        found = [live for place in wanted for live in await self._list(ESTATES, place)]
-        return [each for each in found if each.owners and each.deleted_at is None]
+        return await self._owned([(ESTATES, place) for place in places & {"", *owned}] if owned else [])
+
+    async def _owned(self, wanted: Iterable[tuple[Resource, str]]) -> list[Observed]:
+        """Members or not."""
+        every = [live for where in wanted for live in await self._listings.objects(*where)]
+        return [each for each in every if each.owners and each.deleted_at is None]
 
     async def _hidden(self) -> list[Observed]:
         """The members with an owner whose kind is no longer served, and may still be stored."""
         last_seen = self._client.members.unserved_dependents()
-        groups = {group for group in {live.identity.group for live in last_seen} if await self._is_unserved(group)}
-        return [live for live in last_seen if live.identity.group in groups]
-
-    async def _containers(self) -> list[Observed]:
-        """The Namespaces and CRDs that have an owner, members or not."""
-        every = (*await self._list(NAMESPACES, ""), *await self._list(CRDS, ""))
-        return [each for each in every if each.owners and each.deleted_at is None]
-
-    async def _owners_of(
-        self, member: Observed, definitions: Mapping[str, Observed]
-    ) -> tuple[set[str], list[Identity]]:
-        """The UIDs of its owners and of theirs, and the owners that could not be read.
-
-        An owner also goes with its CRD, whose contents the account may be unable to list, and after that CRD's owners.
-        `definitions` are the CRDs that have any.
-        """
-        uids, unread, seen, left = set[str](), [], set[Owner](), _above(member)
-        while left:
-            if (owner := left.pop()) not in seen:
-                seen.add(owner)
-                uids.add(owner.uid)
-                if isinstance(found := await self._find(owner, member.identity.namespace), Observed):
-                    uids.add(found.uid)
-                    left += _above(found)
-                    name = kind.crd_name if (kind := self._resource_of(owner)) else ""
-                    if crd := definitions.get(name) or self._client.members.get(Identity(*CRDS.group_kind, "", name)):
-                        uids.add(crd.uid)
-                        left += crd.owners if name in definitions else ()
-                elif found and found not in self._forbidden:
-                    unread.append(found)
-        return uids, unread
-
-    async def _find(self, owner: Owner, namespace: str) -> Observed | Identity | None:
-        """Only its identity if it cannot be read, and None if it has gone."""
-        members = self._client.members
-        if (resource := self._resource_of(owner)) is None:
-            unknown = Identity(owner.group, owner.kind, namespace, owner.name)
-            return unknown if await self._is_unserved(owner.group) else None
-        identity = Identity(*resource.group_kind, namespace if resource.namespaced else "", owner.name)
-        member = members.get(identity)
-        # A stalled watch does not tell of a release, and no look would show the owners that it got after that.
-        if member and owner.uid in ("", member.uid) and (self._labelled is None or member.uid in self._labelled):
-            return member
-        if identity not in self._read:
-            try:
-                body = await members.api.find(resource, identity.namespace, identity.name)
-                self._read[identity] = Observed.of(body) if body else None
-            except ApiError as error:
-                if await self._is_out_of_sight(error.code, identity.namespace):
-                    self._forbidden.add(identity)
-                self._read[identity] = identity
-        found = self._read[identity]
-        return None if isinstance(found, Observed) and owner.uid not in ("", found.uid) else found
-
-    def _resource_of(self, owner: Owner) -> Resource | None:
-        """The garbage collector also takes a kind in lower case."""
-        served = self._client.discovery.catalog.preferred
-        alike = (each for each in served.values() if (each.group, each.kind.lower()) == (owner.group, owner.kind))
-        return served.get(Kind(owner.group, owner.kind)) or next(alike, None)
-
-    async def _is_unserved(self, group: str) -> bool:
-        """Whether it may store objects of a kind that is not in the catalog."""
-        catalog = self._client.discovery.catalog
-        if group in catalog.stale:
-            return True
-        served = {each.crd_name for each in catalog.preferred.values() if each.group == group}
-        defined = {each.identity.name for each in await self._list(CRDS, "")}
-        return (CRDS.kind, "") in self._failed or any(name.partition(".")[2] == group for name in defined - served)
-
-
-def _above(live: Observed) -> list[Owner]:
-    return [*live.owners, *filter(None, [live.goes_with])]
+        groups = {live.identity.group for live in last_seen}
+        unserved = {group for group in groups if await self._listings.is_unserved(group)}
+        return [live for live in last_seen if live.identity.group in unserved]
 
 
 def _places(deletes: Iterable[Identity]) -> set[str]:
