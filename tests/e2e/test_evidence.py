@@ -431,6 +431,18 @@ def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_e
     eventually(lambda: site.names("ConfigMap") == {"keep"} and site.names("Estate") == {"parent"})
 
 
+def test_dropped_variables_do_not_wait_for_a_custom_resource_whose_owner_waits_for_them(site):
+    site.grant_everything()
+    site.kube.apply(definition := crd(site.group))
+    site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
+    objects = [KEEP, config_map("vars"), deployment("owner"), manifest(f"{site.group}/v1", "Widget", "owned")]
+    estate = site.estate("shop", objects, substituteFrom=[{"configMap": "vars", "optional": True}], wait=False).ready()
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "owner", "uid": site.uid("Deployment", "owner")}
+    site.patch(f"Widget.{site.group}", "owned", {"metadata": {"ownerReferences": [owner]}})
+    estate.declare([KEEP])
+    eventually(lambda: site.names("ConfigMap") == {"keep"} and not site.names("Deployment"))
+
+
 def test_a_revert_that_drops_the_estates_own_variables_saves_what_they_had_replaced(site):
     site.grant_everything()
     site.kube.apply(definition := crd(site.group))

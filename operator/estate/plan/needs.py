@@ -80,10 +80,13 @@ class Needs:
         going = (each for each in self._orphans if each.deleted_at and self._subject.believes(each.identity))
         self._last_wave = max(going, key=order.leaving_wave, default=None)
         self._judged: dict[Identity, Departure] = {}
+        self._awaiting_inputs: set[Identity] = set()  # with what they own
         self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each reason
 
     def add(self, departure: Departure) -> None:
         self._judged[departure.identity] = departure
+        if departure.hold and departure.hold.for_inputs:
+            self._awaiting_inputs.update([departure.identity, *departure.owns])
         if self._is_awaited(departure) and (hold := departure.instead_of or departure.hold):
             cause = "Kept" if departure.instead_of else "Asking" if hold.asking else hold.reason
             if cause != "Kept" and departure.verb is Action.DELETE and departure.orphan.follows:
@@ -134,17 +137,15 @@ class Needs:
                 return Hold("Ordered", message, waives=frozenset() if child.hold.reason in NEEDS_APPROVAL else waives)
         return None
 
-    def _waits_for(self, held: Departure | None, departure: Departure) -> bool:
+    def _waits_for(self, held: Departure, departure: Departure) -> bool:
         """What is held until the Estate's own variables are pruned cannot hold those in turn."""
-        for_inputs = held is not None and held.hold is not None and held.hold.for_inputs
-        return for_inputs and departure.identity in own_inputs.optional(self._subject.ref, self._subject.spec)
+        subject, waits = self._subject, held.identity in self._awaiting_inputs
+        return waits and departure.identity in own_inputs.optional(subject.ref, subject.spec)
 
     def _order(self, departure: Departure) -> Hold | None:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""
-        before = self._awaited_before(departure)
-        before.pop("Asking", None)
-        if self._waits_for(before.get("Unconfirmed"), departure):
-            del before["Unconfirmed"]
+        awaited = self._awaited_before(departure).items()
+        before = {cause: each for cause, each in awaited if cause != "Asking" and not self._waits_for(each, departure)}
         if departure.orphan.follows or any(order.rank(e) < order.AWAITED_RANKS for e in departure.owns):
             before.pop("Following", None)  # those wait for their owners
         if not before or ORDER in departure.orphan.waived(departure.verb):
