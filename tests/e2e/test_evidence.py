@@ -405,6 +405,7 @@ def test_variables_that_a_webhook_rewrites_count_as_applied(site, tmp_path):
         own = [config_map("vars", {"KEY": "vault:key"}), config_map("stays")]
         reader = site.estate("reader", [*own, MOVING], substituteFrom=[{"configMap": "vars", "optional": True}]).ready()
         giver = site.estate("giver", [KEEP, config_map("dropped")]).ready()
+        site.patch("ConfigMap", "vars", {"metadata": {"annotations": {"backup": "done"}}})
         giver.declare([KEEP]).settled(), reader.declare(own).settled()
         assert site.names("ConfigMap") == {"keep", "vars", "stays"}
         assert site.get("ConfigMap", "vars")["data"] == {"KEY": "plain"}
@@ -455,6 +456,30 @@ def test_a_revert_that_drops_the_estates_own_variables_saves_what_they_had_repla
     estate.declare([named], prune={"grace": "0s"})
     eventually(lambda: set(site.names(kind)) == {"old"})
     assert (site.uid(kind, "old"), site.get("ConfigMap", "vars")) == (uid, None)
+
+
+def test_a_revert_that_drops_variables_which_a_person_filled_in_saves_what_they_had_replaced(site):
+    objects = [KEEP, config_map("${NAME:=old}")]
+    spec = {"substituteFrom": [{"configMap": "vars", "optional": True}], "substitute": {"OTHER": "set"}}
+    estate = site.estate("shop", objects, substituteMode="Flux", prune={"grace": "1h"}, **spec).ready()
+    uid = site.uid("ConfigMap", "old")
+    estate.declare([*objects, config_map("vars", {})]).ready()
+    site.patch("ConfigMap", "vars", {"data": {"NAME": "new"}})
+    estate.holds(Grace=["old"]), estate.declare(objects, prune={"grace": "0s"})
+    eventually(lambda: site.names("ConfigMap") == {"keep", "old"})
+    assert site.uid("ConfigMap", "old") == uid
+
+
+def test_an_estate_that_would_adopt_its_variables_answers_once_it_has(site, git):
+    site.create(config_map("vars", {"NAME": "other"}), "kubectl-client-side-apply")
+    giver, uid = site.estate("giver", [KEEP, MOVING, config_map("dropped")]).ready(), site.uid("ConfigMap", "moving")
+    theirs = Folder(git, "taker", config_map("vars", {"NAME": "moving"}), config_map("${NAME}"))
+    spec = {"policy": {"existing": "Adopt"}, "substituteFrom": [{"configMap": "vars"}], "dependsOn": CLOSED}
+    taker = theirs.estate(site, **spec)
+    message = giver.declare([KEEP]).holds(Unconfirmed=["moving", "dropped"])["moving"]
+    assert "(InputsNotApplied) may declare it. Let it finish changing its own variables" in message
+    taker.declare(dependsOn=[]), giver.settled()
+    assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
 
 
 def test_a_revert_that_brings_a_target_back_saves_what_for_each_made_of_it(site, git):

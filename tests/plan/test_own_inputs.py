@@ -2,13 +2,18 @@
 
 import pytest
 
+from estate.model import marker
 from estate.model.catalog import Catalog
 from estate.model.content import Manifest
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import encode
+from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.plan.desired import prepare
-from estate.plan.own_inputs import NOT_APPLIED, NOT_PRUNED, doubt
+from estate.plan.outcome import APPLIED, Outcome, Record, Standing
+from estate.plan.own_inputs import doubt
+from estate.plan.peers import INPUTS_NOT_APPLIED as NOT_APPLIED
+from estate.plan.peers import INPUTS_NOT_PRUNED as NOT_PRUNED
 from estate.plan.scope import Bounds
 
 SHOP, OURS = EstateRef("team", "shop"), "estate:team/shop"
@@ -30,7 +35,9 @@ OPTIONAL = MAP | {"optional": True}
         (MAP, {}, {}, {"A": "1"}, "forced", None),
         (OPTIONAL, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
         (MAP, {}, None, {"A": "1"}, OURS, None),
-        (OPTIONAL, {}, None, {"A": "1"}, "forced", None),
+        (OPTIONAL, {}, None, {"A": "1"}, "kubectl-edit", NOT_PRUNED),
+        (OPTIONAL, {"estate.dev/apply": "Never"}, {}, {"A": "1"}, OURS, None),
+        (OPTIONAL, {"estate.dev/hook": "PreApply"}, {}, {"A": "1"}, OURS, None),
         (OPTIONAL, {}, None, None, OURS, None),
         (MAP | {"key": "B"}, {}, {"A": "2"}, {"A": "1"}, OURS, None),
         (MAP, {"estate.dev/apply": "IfMissing"}, {"A": "2"}, {"A": "1"}, OURS, None),
@@ -39,15 +46,46 @@ OPTIONAL = MAP | {"optional": True}
         (SECRET, {}, {"A": "Mg=="}, {"A": "MQ=="}, OURS, NOT_APPLIED),
     ],
 )
-def test_only_a_change_that_an_apply_would_make_counts(ref, notes, declared, live, manager, expected):
-    spec = Spec.model_validate({"source": {"inline": ""}, "substituteFrom": [ref], "conflicts": {"force": ["forced"]}})
-    kind = "Secret" if "secret" in ref else "ConfigMap"
+def test_only_a_change_that_an_apply_or_a_prune_would_make_counts(ref, notes, declared, live, manager, expected):
+    assert doubt(SHOP, *rendered(ref, notes, declared, live, manager), {}) is expected
+
+
+@pytest.mark.parametrize(
+    ("declared", "expected"), [({"A": "2"}, NOT_APPLIED), ({}, NOT_APPLIED), ({"A": "1"}, None), (None, None)]
+)
+def test_an_adoption_may_overwrite_any_key(declared, expected):
+    found = rendered(OPTIONAL, {}, declared, {"A": "1"}, "helm", is_member=False, policy={"existing": "Adopt"})
+    assert doubt(SHOP, *found, {}) is expected
+
+
+@pytest.mark.parametrize(
+    ("outcome", "payload", "expected"),
+    [(APPLIED, None, None), (APPLIED, b"earlier", NOT_APPLIED), (Outcome(Standing.DRIFTED), None, NOT_APPLIED)],
+)
+def test_what_an_apply_of_the_same_manifest_left_stays(outcome, payload, expected):
+    spec, desired, read = rendered(MAP, {}, {"A": "2"}, {"A": "1"}, OURS, policy={"drift": "Report"})
+    ((identity, live),) = read.items()
+    record = Record(payload or desired.objects[identity].payload, Observed.of(live), outcome)
+    live["metadata"]["resourceVersion"] = "2" if outcome is APPLIED else "1"  # another's annotation changes nothing
+    assert doubt(SHOP, spec, desired, read, {identity: record}) is expected
+
+
+def rendered(ref, notes, declared, live, manager, is_member=True, **more):
+    reads = {"source": {"inline": ""}, "substituteFrom": [ref], "conflicts": {"force": ["forced"]}}
+    spec, kind = Spec.model_validate(reads | more), "Secret" if "secret" in ref else "ConfigMap"
+    identity = Identity("", kind, "team", "vars")
     body = {"apiVersion": "v1", "kind": kind, "metadata": {"name": "vars", "annotations": notes}, "data": declared}
     manifests = [] if declared is None else [Manifest(encode(body), "all.yaml")]
-    desired = prepare(manifests, SHOP, Bounds(SHOP, spec.scope), Catalog())
     operation = "Update" if manager == "estate-kept" else "Apply"
     entry = {"manager": manager, "operation": operation, "fieldsV1": {"f:data": {f"f:{key}": {} for key in live or ()}}}
-    found = body | {"metadata": {"name": "vars", "managedFields": [entry]}, "data": live}
-    read = {Identity("", kind, "team", "vars"): found} if live else {}
-    assert doubt(SHOP, spec, desired, read, applied=()) is expected
-    assert doubt(SHOP, spec, desired, read, applied=set(desired.objects)) is (None if manifests else expected)
+    metadata = member(identity) if is_member else {"managedFields": []}
+    metadata["managedFields"].append(entry)
+    found = body | {"metadata": metadata | {"name": "vars", "namespace": "team", "resourceVersion": "1"}, "data": live}
+    return spec, prepare(manifests, SHOP, Bounds(SHOP, spec.scope), Catalog()), {identity: found} if live else {}
+
+
+def member(identity):
+    label = marker.label_key(SHOP)
+    entry = {"manager": OURS, "operation": "Apply", "fieldsV1": {"f:metadata": {"f:labels": {f"f:{label}": {}}}}}
+    annotations = {marker.OBJECT: marker.identity_annotation(identity)}
+    return {"labels": {label: "owner", marker.MANAGED: "true"}, "annotations": annotations, "managedFields": [entry]}

@@ -9,7 +9,7 @@ from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import NEVER, Answer, Takers, Unknown
+from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, NEVER, Answer, Takers, Unknown
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -19,6 +19,7 @@ _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
 _TARGET_UNKNOWN = Unknown("TargetUnknown")
+_OWN_INPUTS = {INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause}
 
 
 @dataclass(slots=True)
@@ -113,11 +114,12 @@ class Confirmation:
             answers: dict[EstateRef, Answer] = {}
             for target in targets:
                 answers.update(self._takers.of(target))
-            answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
             answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers, current)
             answers |= self._own_answer()
             if is_input:  # or it would wait for its own delete, or for that of an Estate that waits for it
-                answers |= {r: replace(e, doubt=None) for r, e in answers.items() if e.doubt == own_inputs.NOT_PRUNED}
+                answers |= {ref: replace(e, doubt=None) for ref, e in answers.items() if e.doubt == INPUTS_NOT_PRUNED}
+            for ref in () if withdrawing else unsure:
+                answers[ref] = replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN)
             self._tallies[key] = self._count(answers, current, waived)
         return self._tallies[key]
 
@@ -135,7 +137,7 @@ class Confirmation:
         cause, answer = self._facts.cause, self._facts.source
         if isinstance(cause, Deleting):
             return {}
-        failed = answer.doubt and answer.revision is None
+        failed = answer.doubt and answer.doubt.cause not in _OWN_INPUTS
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
     def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
@@ -158,7 +160,7 @@ class Confirmation:
             return _Tally(False, False, None, self._renewed(heard, current, slow))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.NOT_PRUNED.cause in causes.values()
+        waives, for_inputs = frozenset(map(answer_waiver, causes)), INPUTS_NOT_PRUNED.cause in causes.values()
         hold = Hold("Unconfirmed", self._explain(causes), again, waives, for_inputs=for_inputs) if causes else None
         return _Tally(bool(pending), bool(failed), hold, None)
 
@@ -194,11 +196,12 @@ class Confirmation:
         ours = self._facts.subject.ref
         others = [f"{ref} ({cause})" for ref, cause in causes.items() if ref != ours]
         named = f"the Estate{'s' * (len(others) > 1)} {listing(others, 3)} may declare it"
-        otherwise = self._facts.way_out
-        if ours not in causes:
-            return f"{named}. Repair the source or narrow the scope there, or {otherwise}"
-        source = f"the source has not confirmed that it is still undeclared ({causes[ours]})"
-        return f"{source}{f', and {named}' if others else ''}. Make the source available, or {otherwise}"
+        source = f"the source has not confirmed that it is still undeclared ({causes.get(ours)})"
+        why = named if ours not in causes else f"{source}, and {named}" if others else source
+        advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
+        if _OWN_INPUTS.issuperset(causes.values()):
+            advice = "Let it finish changing its own variables or values"
+        return f"{why}. {advice}, or {self._facts.way_out}"
 
 
 def _ask(questions: dict[EstateRef, float], estates: Iterable[EstateRef], since: float) -> None:

@@ -1,7 +1,8 @@
 """An Estate may declare the variables or values that it is rendered with. Applying those gives another render."""
 
 import base64
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
@@ -11,11 +12,17 @@ from estate.model.spec import Spec
 from estate.plan import conflicts, entries
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
-from estate.plan.outcome import Holder
-from estate.plan.peers import Unknown
+from estate.plan.outcome import Record, Standing
+from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, Unknown
+from estate.plan.policy import is_settled
 
-NOT_APPLIED, NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")
 _SECTIONS = ("data", "binaryData")
+
+
+class _Key(NamedTuple):
+    section: str
+    name: str
+    is_declared: bool
 
 
 def keys_read(estate: EstateRef, spec: Spec, *, only_optional: bool = False) -> Iterator[tuple[Identity, str | None]]:
@@ -32,43 +39,50 @@ def optional(estate: EstateRef, spec: Spec) -> set[Identity]:
 
 
 def doubt(
-    estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json], applied: Collection[Identity]
+    estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json], records: Mapping[Identity, Record]
 ) -> Unknown | None:
-    """Whether applying or pruning it would change a key that it was rendered with.
-
-    `read` lacks what did not exist. The `applied` ones are as this revision left them, whatever a webhook made of that.
-    """
-
-    def changes(identity: Identity, key: str | None) -> bool:
-        changed = _changed_keys(estate, spec, desired.objects.get(identity), read.get(identity))
-        return identity not in applied and any(key in (each, None) for each in changed)
-
-    if any(i in desired.objects and changes(i, key) for i, key in keys_read(estate, spec)):
-        return NOT_APPLIED
-    droppable = keys_read(estate, spec, only_optional=True) if spec.policy.orphans == "Delete" else ()
-    return NOT_PRUNED if any(i not in desired.objects and changes(i, key) for i, key in droppable) else None
+    """Whether applying or pruning it may change what it was rendered with. `read` lacks what did not exist."""
+    for identity, key in keys_read(estate, spec):
+        declared, live = desired.objects.get(identity), read.get(identity)
+        if declared and not _is_applied(estate, spec, declared, live, records.get(identity)):
+            changing = (each for each in _differing_keys(declared, live) if not _stays(estate, spec, each, live))
+            if any(key in (each.name, None) for each in changing):
+                return INPUTS_NOT_APPLIED
+    dropped = (read[each] for each in optional(estate, spec) if each in read and each not in desired.named)
+    is_orphan = spec.policy.orphans == "Delete" and any(Observed.of(live).role(estate) for live in dropped)
+    return INPUTS_NOT_PRUNED if is_orphan else None
 
 
-def _changed_keys(estate: EstateRef, spec: Spec, declared: Declared | None, live: Json | None) -> Iterator[str]:
-    """A value that only others hold is left out, unless it would be forced: as a conflict, it may stay for ever."""
-    if declared and (declared.timing.mode is ApplyMode.IF_MISSING if live else declared.role is Role.CONTRIBUTOR):
-        return
-    body, held = declared.body() if declared else {}, entries.held_fields(live) if live else {}
-    ours = Holder(manager_name(estate), "Apply")
+def _is_applied(estate: EstateRef, spec: Spec, declared: Declared, live: Json | None, record: Record | None) -> bool:
+    """Then its values stay, whatever a webhook has made of them."""
+    if live is None:
+        return declared.role is Role.CONTRIBUTOR
+    if declared.timing.mode is ApplyMode.IF_MISSING:
+        return True
+    if record is None or record.payload != declared.payload or record.outcome.standing is not Standing.APPLIED:
+        return False
+    return is_settled(record, Observed.of(live), estate, spec.policy)
+
+
+def _differing_keys(declared: Declared, live: Json | None) -> Iterator[_Key]:
     for section in _SECTIONS:
-        encoded = section == "binaryData" or (body or live or {}).get("kind") == "Secret"
-        wanted, found = (_contents(each.get(section), encoded) for each in (body, live or {}))
-        for key in (key for key in wanted.keys() | found.keys() if wanted.get(key) != found.get(key)):
-            holders = [holder for holder, paths in held.items() if (f"f:{section}", f"f:{key}") in paths]
-            if ours in holders or (key in wanted and (live is None or _is_forced(estate, spec, live, holders))):
-                yield key
+        encoded = section == "binaryData" or declared.identity.kind == "Secret"
+        wanted, found = (_contents(each.get(section), encoded) for each in (declared.body(), live or {}))
+        names = (name for name in wanted.keys() | found.keys() if wanted.get(name) != found.get(name))
+        yield from (_Key(section, name, name in wanted) for name in names)
 
 
-def _is_forced(estate: EstateRef, spec: Spec, live: Json, holders: list[Holder]) -> bool:
-    """Also if nobody holds it."""
-    target = Observed.of(live)
+def _stays(estate: EstateRef, spec: Spec, key: _Key, live: Json | None) -> bool:
+    """Only another's value that would not be forced. An adoption takes more than that."""
+    if live is None:
+        return False
+    target, path = Observed.of(live), (f"f:{key.section}", f"f:{key.name}")
+    holders = [holder for holder, paths in entries.held_fields(live).items() if path in paths]
+    adopts = spec.policy.existing == "Adopt" and target.role(estate) is not Role.OWNER
+    if adopts or any(holder.manager == manager_name(estate) for holder in holders):
+        return False
     rules = conflicts.rules_for(spec.conflicts, estate, target, target.estates)
-    return rules.resolution("", holders) is conflicts.Resolution.FORCE
+    return not key.is_declared or rules.resolution("", holders) is not conflicts.Resolution.FORCE
 
 
 def _contents(section: object, encoded: bool) -> dict[str, object]:

@@ -28,6 +28,9 @@ class Unknown:
     cause: str
 
 
+INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     """What an Estate declares."""
@@ -188,7 +191,8 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
         return Answer()
     owns, spares = _identities(rendered.claims), _identities(rendered.spares)
     is_cut = rendered.total_claims > len(owns) or (rendered.total_spares or 0) > len(spares)
-    doubt = rendered.failure or ("TooManyClaims" if is_cut else None)
+    excusable = rendered.failure in (None, INPUTS_NOT_PRUNED.cause)  # which must not hide the cut
+    doubt = "TooManyClaims" if is_cut and excusable else rendered.failure
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
     return Answer(as_of, owns, Unknown(doubt) if doubt else None, took=took, may_own=may_own, spares=spares)

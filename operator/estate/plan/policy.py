@@ -51,7 +51,7 @@ def make(
         target, record = seen.live.get(identity), records.get(identity)
         if record and record.payload != declared.payload:
             record = None
-        if record and target and _is_settled(record, target, estate, policy):
+        if record and target and is_settled(record, target, estate, policy):
             outcomes[identity] = record.outcome
             continue
         obstacle = seen.unreadable.get(identity) or _unserved(declared, desired, seen.catalog)
@@ -143,7 +143,7 @@ def _marker_only(declared: Declared) -> Declared:
     )
 
 
-def _is_settled(record: Record, now: Observed, estate: EstateRef, policy: Policy) -> bool:
+def is_settled(record: Record, now: Observed, estate: EstateRef, policy: Policy) -> bool:
     then, outcome = record.seen, record.outcome
     if then is None or (outcome.standing is Standing.DRIFTED and policy.drift == "Correct"):
         return False

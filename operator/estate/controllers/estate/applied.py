@@ -7,7 +7,6 @@ from dataclasses import replace
 from estate.engine.apply.result import Result
 from estate.engine.revision import Revision
 from estate.model.identity import Identity
-from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.status import Status
 from estate.plan import backoff, repairs
@@ -49,10 +48,11 @@ class Applied:
     def is_new(self, revision: Revision) -> bool:
         return self.revision is None or self.revision.key != revision.key
 
-    def records_for(self, revision: Revision) -> Mapping[Identity, Record]:
+    def records_for(self, revision: Revision, only: Iterable[Identity] | None = None) -> Mapping[Identity, Record]:
+        records = self._records if only is None else {i: self._records[i] for i in only if i in self._records}
         if self.revision is None or self.revision.basis == revision.basis:
-            return self._records
-        return repairs.carried_over(self._records, self.revision.spec, revision.spec)
+            return records
+        return repairs.carried_over(records, self.revision.spec, revision.spec)
 
     def accept(self, revision: Revision) -> None:
         if self.is_new(revision):
@@ -108,11 +108,6 @@ class Applied:
     def has_seen(self, live: Observed) -> bool:
         seen = (record := self._records.get(live.identity)) and record.seen
         return bool(seen and (seen.uid, seen.version) == (live.uid, live.version))
-
-    def has_left(self, declared: Declared | None, live: Json) -> bool:
-        """Whether the object is as the apply of this declaration left it."""
-        record = self._records.get(declared.identity) if declared else None
-        return bool(declared and record and record.payload == declared.payload and self.has_seen(Observed.of(live)))
 
     def end_backoff(self) -> None:
         self._repeats = {}

@@ -199,7 +199,8 @@ class Loader:
             if self.is_wanted:
                 rendering = (await self._load_and_tell()).rendering
                 may_pass = isinstance(rendering, Problem) and not rendering.permanent
-                failures = failures + 1 if may_pass or self.as_of < self._turn <= self._loaded else 0
+                gave_no_answer = self._is_asked and self._loaded >= self._turn
+                failures = failures + 1 if may_pass or gave_no_answer else 0
             ended, interval = time.monotonic(), seconds(self._spec.interval)
             failed = self.result and isinstance(self.result.rendering, Problem)  # perhaps in a remote base
             polled = interval if self._spec.source.remote or self.has_remotes or failed else None

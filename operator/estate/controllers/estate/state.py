@@ -119,7 +119,7 @@ class EstateState:
         """For other Estates. It is kept, since a thousand may ask in each of their steps."""
         estate, enforced, changes, answer = self._answer
         stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
-        if not stands or answer.doubt == own_inputs.NOT_APPLIED:  # which an apply can end without changing anything
+        if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
         return answer
 
@@ -128,8 +128,8 @@ class EstateState:
         answer, latest, read = self.source.answer(self.estate.spec), self.source.revision, self.source.loader.read
         if not (latest and answer.revision):
             return answer
-        applied = [i for i, live in read.items() if self.applied.has_left(latest.desired.objects.get(i), live)]
-        return replace(answer, doubt=own_inputs.doubt(self.estate.ref, latest.spec, latest.desired, read, applied))
+        records = self.applied.records_for(latest, read)
+        return replace(answer, doubt=own_inputs.doubt(self.estate.ref, latest.spec, latest.desired, read, records))
 
     def _new_answer(self) -> peers.Answer:
         """It also declares what the revision in force does, since it would put that back."""
