@@ -164,6 +164,17 @@ def test_a_namespace_that_still_holds_a_declared_object_is_held_even_when_unprot
     assert any(line.startswith("ConfigMap: inside") for line in estate.status["plan"]["changes"][0]["takes"])
 
 
+def test_a_custom_kind_that_is_called_event_counts_among_a_namespaces_contents(site):
+    site.grant_everything()
+    site.remove_later("CustomResourceDefinition", site.kube.apply(crd(site.group, "Event"))["metadata"]["name"])
+    other = f"{site.namespace}-other"
+    settings = {"scope": {"namespaces": [other, site.namespace]}, "prune": {"unprotect": ["Namespace"]}}
+    estate = site.estate("shop", [manifest("v1", "Namespace", other), KEEP], **settings).ready()
+    kept = manifest(f"{site.group}/v1", "Event", "data", namespace=other, annotations={"estate.dev/prune": "disabled"})
+    eventually(lambda: site.kube.create(kept))
+    assert "data, which is to stay" in estate.declare([KEEP]).holds(Protected=[other])[other]
+
+
 def test_a_change_of_api_version_alone_keeps_the_object(site):
     spec = {"scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}, "maxReplicas": 3}
     estate = site.estate("shop", [manifest("autoscaling/v1", "HorizontalPodAutoscaler", "web", spec=spec)]).ready()

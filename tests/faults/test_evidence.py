@@ -468,6 +468,25 @@ def test_a_hook_is_updated_and_not_replaced_while_claims_cannot_be_listed(proxy,
     assert site.uid("Secret", "owner") == uid
 
 
+def test_a_hook_that_stays_because_a_kind_cannot_be_listed_is_reported(proxy, site):
+    fail_lists(proxy, f"{site.namespace}/podtemplates")
+    hook = annotated(secret("bootstrap", {"a": "b"}), helm="pre-install", helm_policy="hook-succeeded")
+    estate = site.estate("shop", [config_map("app"), hook]).ready()
+    assert "while PodTemplate cannot be read" in str(eventually(lambda: estate.events("HookLeft")))
+    assert site.get("Secret", "bootstrap")
+
+
+def test_a_prune_in_many_namespaces_lists_each_kind_once_and_not_in_each(proxy, site):
+    site.grant_everything()
+    names = [f"{site.namespace}-{number}" for number in range(8)]
+    for name in names:
+        site.kube.create(manifest("v1", "Namespace", name)), site.remove_later("Namespace", name)
+    objects, scope = [config_map("one", namespace=name) for name in names], {"namespaces": [site.namespace, *names]}
+    estate, since = site.estate("shop", [config_map("keep"), *objects], scope=scope).ready(), time.monotonic()
+    estate.declare([config_map("keep")]).settled()
+    assert {each.path for each in proxy.requests(since) if each.name == "podtemplates"} == {"/api/v1/podtemplates"}
+
+
 def test_a_recreate_looks_for_dependents_again_if_that_was_slow(proxy, site):
     def owner(value):
         return [secret("owner", {"a": value}, immutable=True, annotations={"estate.dev/recreate": "true"})]

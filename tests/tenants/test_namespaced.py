@@ -5,7 +5,7 @@ import math
 import pytest
 
 from tests.harness.drill import all_drills
-from tests.harness.manifests import config_map, crd, deployment, rule
+from tests.harness.manifests import config_map, crd, deployment, manifest, rule
 from tests.harness.namespaced import namespaced
 from tests.harness.site import Site
 from tests.harness.waiting import eventually
@@ -53,6 +53,23 @@ def test_a_refused_list_in_a_served_namespace_is_not_taken_for_empty(operator, h
     estate.reconcile()
     eventually(lambda: not (home.get("ConfigMap", "refused-owner") or home.get("CustomResourceDefinition", definition)))
     estate.delete()
+
+
+def test_the_plan_names_a_member_of_a_crd_that_an_orphan_owns(control_plane, kube, site):
+    site.grant_everything()
+    definition, name = kube.apply(crd(site.group))["metadata"]["name"], f"{site.namespace}-provider"
+    site.remove_later("CustomResourceDefinition", definition), site.remove_later("ClusterRole", name)
+    roles = rule("rbac.authorization.k8s.io", "clusterroles", "list", "watch")
+    with namespaced(control_plane, [site], cluster_rules=lambda rules: [*rules, roles]) as replica:
+        replica.start()
+        owner = manifest("rbac.authorization.k8s.io/v1", "ClusterRole", name)
+        estate = site.estate("platform", [config_map("keep"), owner], scope={"clusterResources": True}).ready()
+        reference = {"apiVersion": owner["apiVersion"], "kind": "ClusterRole", "name": name}
+        reference["uid"] = site.uid("ClusterRole", name)
+        site.patch("CustomResourceDefinition", definition, {"metadata": {"ownerReferences": [reference]}})
+        site.estate("shop", [manifest(f"{site.group}/v1", "Widget", "data")]).ready()
+        estate.declare([config_map("keep")]).holds(Protected=[name])
+        assert f"{site.namespace}/data" in str(estate.status["plan"])
 
 
 def test_another_namespace_is_left_alone(operator, home, site):

@@ -30,6 +30,10 @@ class Resource:
         """The name of the CRD, if one defines the kind."""
         return f"{self.plural}.{self.group}"
 
+    @property
+    def is_event(self) -> bool:
+        return self.kind == "Event" and self.group in ("", "events.k8s.io")
+
     def path(self, namespace: str = "", name: str = "") -> str:
         path = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
         if namespace and self.namespaced:

@@ -7,7 +7,7 @@ from datetime import datetime
 from estate.cluster.errors import ApiError
 from estate.controllers.estate.context import Pass
 from estate.engine import failures
-from estate.engine.apply.hooks import HookRunner
+from estate.engine.apply.hooks import HookRunner, UnknownDependents
 from estate.engine.workers import Stale
 from estate.model.identity import Identity
 from estate.model.json import Json
@@ -73,6 +73,8 @@ async def clean_up(this: Pass, records: Sequence[HookRun], *, stop: bool = False
                 await runner.set_ttl(record)
             elif await runner.remove(record):
                 this.removed_hooks.append(record.object.identity)
+        except UnknownDependents as doubt:
+            this.reporter.event(this.estate, "HookLeft", f"{doubt}. Check that, and delete it by hand.", warning=True)
         except ApiError as error:
             if failures.is_stale(error) or error.code not in range(400, 429):
                 raise

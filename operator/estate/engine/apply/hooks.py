@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Collection
+from functools import partial
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
@@ -28,6 +29,10 @@ from estate.plan.policy import termination, unserved
 from estate.plan.subject import Subject
 
 
+class UnknownDependents(Exception):
+    """A hook's object stays, since it may own something that could not be read."""
+
+
 class HookRunner:
     """Every method raises Stale, and ApiError when the server does not answer."""
 
@@ -35,7 +40,6 @@ class HookRunner:
         self._subject = subject
         self._client = client
         self._peers = peers
-        self._dependents = Dependents(subject, client, peers)
 
     async def check(self, declared: Declared, members: Collection[Identity]) -> Outcome | None:
         """Why it could never start, as far as that is known before the rollout."""
@@ -87,7 +91,7 @@ class HookRunner:
         return live if live and hooks.run_on(live) == record.run else None
 
     async def remove(self, record: HookRun) -> bool:
-        """Unless it has become anybody's member, or is guarded. Raises any ApiError."""
+        """Unless it has become anybody's member, or is guarded. Raises any ApiError, and UnknownDependents."""
         if (live := await self.read(record)) is None:
             return False
         seen = Observed.of(live)
@@ -99,7 +103,7 @@ class HookRunner:
         return True
 
     async def set_ttl(self, record: HookRun) -> None:
-        """Unless the Job would take along what is to stay. Raises any ApiError."""
+        """Unless the Job would take along what is to stay. Raises as `remove` does."""
         if (live := await self.read(record)) and await self._goes_alone(Observed.of(live)):
             identity = record.object.identity
             patch = {"metadata": {"uid": live["metadata"]["uid"]}, "spec": {"ttlSecondsAfterFinished": record.ttl}}
@@ -124,18 +128,24 @@ class HookRunner:
         if busy := next((ref for ref in others if ref in estates and estates[ref].status.rollout), None):
             message = f"{declared} is in use by the rollout of the Estate {busy}. It is tried again."
             return failure(Reason.ALREADY_EXISTS, message)
+        choose = partial(hooks.way, self._subject, declared, live, others, declared.identity in members)
+        if (way := choose()) is not Way.REPLACE:
+            return way
         owned, unknown = await self._owned(Observed.of(live))
-        way = hooks.way(self._subject, declared, live, others, declared.identity in members, owned)
+        way = choose(owned)
         return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
 
     async def _goes_alone(self, live: Observed) -> bool:
         owned, unknown = await self._owned(live)
-        return not owned and _may_go(live.identity, unknown)
+        if not owned and not _may_go(live.identity, unknown):
+            raise UnknownDependents(hooks.doubt_about(live.identity, unknown))
+        return not owned
 
     async def _owned(self, live: Observed) -> tuple[list[Identity], list[str]]:
         """Also the owners and kinds that could not be read."""
-        *_, dependents = [each async for each in self._dependents.until_prompt(live)]
-        unknown = [*(str(each.unread) for each in dependents if each.unread), *self._dependents.unlisted(live.identity)]
+        finder = Dependents(self._subject, self._client, self._peers)
+        *_, dependents = [each async for each in finder.until_prompt(live)]
+        unknown = [*(str(each.unread) for each in dependents if each.unread), *finder.unlisted(live.identity)]
         return [each.live.identity for each in dependents if not each.unread], unknown
 
     async def _send(self, resource: Resource, body: Json, live: Json | None) -> Json:

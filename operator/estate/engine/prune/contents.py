@@ -22,7 +22,7 @@ async def list_contents(
     started, catalog = time.monotonic(), await client.discovery.refresh()
     if container.group_kind == NAMESPACE:
         served = catalog.preferred.values()
-        resources = [r for r in served if r.namespaced and {"list", "delete"} <= r.verbs and r.kind != "Event"]
+        resources = [r for r in served if r.namespaced and {"list", "delete"} <= r.verbs and not r.is_event]
         unlisted = [f"*.{group}" for group in catalog.stale]
         place: Identity | None = Identity("", ANY, container.name, "")
     else:

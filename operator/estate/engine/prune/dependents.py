@@ -29,42 +29,44 @@ class Dependents:
         self._owners = Owners(client, self._listings)
         self._checked: set[Identity] = set()  # the deletes that the server was asked about
         self._checked_at = NEVER
-        self._checks = 0  # since the last batch
+        self._valid_for = PROMPT_SECONDS
 
     async def until_prompt(self, live: Observed) -> AsyncIterator[list[Dependent]]:
-        """For a delete outside pruning. It yields again while finding and judging them took too long."""
+        """For one delete outside pruning. It yields again while finding and judging them took too long."""
         since = time.monotonic()
-        self.expire()
         while await self.look_before({live.identity}, since):
             await self._peers.refresh(self._checked_at)
             yield (await self.of({live.identity: [live]})).get(live.identity, [])
 
     async def look_before(self, deletes: set[Identity], since: float) -> bool:
         """Asks the server just before they are sent, and after `since`. True if it had to, so they are judged again."""
-        now, slack = time.monotonic(), PROMPT_SECONDS * self._checks  # more each time, or a slow list would loop
-        if now > self._checked_at + slack or self._checked_at < since:
+        now = time.monotonic()
+        if self._checked and (age := now - self._checked_at) > self._valid_for:
+            self._checked, self._valid_for = set(), age + PROMPT_SECONDS  # or a list that is always slow would loop
+        if not self._checked or self._checked_at < since:
             self._checked, self._checked_at = set(), now
         if unchecked := deletes - self._checked:
-            self._checks += 1
             await self._look(unchecked, since)
             self._checked |= unchecked
         return bool(unchecked)
 
     def expire(self) -> None:
         """A look serves one batch."""
-        self._checked_at, self._checks = NEVER, 0
+        self._checked, self._valid_for = set(), PROMPT_SECONDS
 
     async def _look(self, deletes: Iterable[Identity], since: float) -> None:
-        """In every kind, since any watch may have stalled: also that on CRDs."""
+        """Brings the sweep up to date for `of`. In every kind, since any watch may have stalled: also that on CRDs."""
         labelled: set[str] = set()
         self._listings.forget()
         self._owners = Owners(self._client, self._listings, labelled)
         await self._client.discovery.refresh(max(since, time.monotonic() - PROMPT_SECONDS))
 
-        async def look(where: tuple[Resource, str]) -> None:
-            labelled.update(await self._listings.labelled(*where, since))
+        places = _places(deletes)
 
-        await self._client.workers.each(((kind, at) for at in _places(deletes) for kind in self._kinds(at)), look)
+        async def look(kind: Resource) -> None:
+            labelled.update(await self._listings.labelled(kind, places if kind.namespaced else {""}, since))
+
+        await self._client.workers.each((kind for kind in self._kinds("") if kind.namespaced or "" in places), look)
 
     async def of(self, deletes: Mapping[Identity, Collection[Observed]]) -> dict[Identity, list[Dependent]]:
         """Each delete comes with the objects that it removes."""
@@ -89,7 +91,7 @@ class Dependents:
                     unread = [each for each in unread if each.group not in stale]
                 unsure += ((owner.namespace, Dependent(live, owner)) for owner in unread)
         found = {}
-        for identity, removed in deletes.items() if by_owner else ():
+        for identity, removed in deletes.items() if by_owner or unsure else ():
             own = {live.uid for live in removed}
             reached = [each for namespace, each in unsure if identity.namespace in ("", namespace)]
             reached += (each for uid in own for each in by_owner.get(uid, ()))
@@ -110,7 +112,7 @@ class Dependents:
 
     def _kinds(self, place: str) -> list[Resource]:
         """Events are left out: they expire anyway, and the server keeps no cache to list them from."""
-        served = (each for each in self._client.discovery.catalog.preferred.values() if each.kind != "Event")
+        served = (each for each in self._client.discovery.catalog.preferred.values() if not each.is_event)
         return [each for each in served if can_be_swept(each) and (each.namespaced or not place)]
 
     async def _within(self, container: Identity) -> list[Observed]:
@@ -129,14 +131,14 @@ class Dependents:
         kinds = {resource for resource, _, _ in members.unswept(even_briefly=True)}
         found = await self._members((kind, at) for at in places for kind in kinds if kind.namespaced or not at)
         if members.namespaces and "" in places:  # the other namespaces are not swept
-            found += await self._members(((kind, "") for kind in self._kinds("") if kind.namespaced), widely=False)
+            found += await self._members((kind, "") for kind in self._kinds("") if kind.namespaced)
         return [live for live in found if live.is_dependent]
 
-    async def _members(self, wanted: Iterable[tuple[Resource, str]], *, widely: bool = True) -> list[Observed]:
+    async def _members(self, wanted: Iterable[tuple[Resource, str]]) -> list[Observed]:
         found: list[Observed] = []
 
         async def look(where: tuple[Resource, str]) -> None:
-            found.extend(await self._listings.objects(*where, SELECTOR, widely=widely))
+            found.extend(await self._listings.objects(*where, SELECTOR))
 
         await self._client.workers.each(wanted, look)
         return found

@@ -1,7 +1,8 @@
 """The lists in which dependents are looked for. A kind that could not be listed is noted, and never taken for empty."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
@@ -9,6 +10,8 @@ from estate.cluster.owned_members import LIST_SECONDS
 from estate.engine.client import MemberClient
 from estate.model.observed import Observed
 from estate.model.resource import CRDS, NAMESPACES, Resource
+
+_FEW_PLACES = 4  # with more, one list of the whole cluster is cheaper
 
 
 class Listings:
@@ -21,13 +24,13 @@ class Listings:
         self._failed: set[tuple[str, str]] = set()  # kinds and places
 
     def forget(self) -> None:
+        """Failures stay until the next pass, so that a kind which fails on and off cannot keep this one going."""
         self._listed = {}
 
     def unlisted(self, place: str) -> list[str]:
         return sorted({kind for kind, where in self._failed if place in ("", where)})
 
-    async def objects(self, resource: Resource, place: str, labels: str = "", *, widely: bool = True) -> list[Observed]:
-        """Unless `widely` is off, an operator with --namespace that is refused everywhere tries its own namespaces."""
+    async def objects(self, resource: Resource, place: str, labels: str = "") -> list[Observed]:
         members, found = self._client.members, list[Observed]()
 
         async def list_in(served: Resource, namespace: str) -> None:
@@ -37,18 +40,22 @@ class Listings:
             found.extend(map(members.record if labels else Observed.of, bodies))
 
         if (key := (resource, place, labels)) not in self._listed:
-            await self._try(resource, place, list_in, widely=widely)
+            await self._try(resource, place, list_in)
             self._listed[key] = found  # only now, or a caller beside us would read it as empty
         return self._listed[key]
 
-    async def labelled(self, resource: Resource, place: str, since: float) -> set[str]:
+    async def labelled(self, resource: Resource, places: Collection[str], since: float) -> set[str]:
         """The UIDs of its members, released or not. The sweep is told of those that have an owner."""
-        uids: set[str] = set()
+        owned, uids = self._client.members.owned, set[str]()
+        if len(places) > _FEW_PLACES:
+            with suppress(ApiError):  # a list in one namespace may still succeed
+                return await owned.look(resource, "", since)
 
         async def list_in(served: Resource, namespace: str) -> None:
-            uids.update(await self._client.members.owned.look(served, namespace, since))
+            uids.update(await owned.look(served, namespace, since))
 
-        await self._try(resource, place, list_in, widely=True)
+        for place in places:
+            await self._try(resource, place, list_in)
         return uids
 
     async def is_out_of_sight(self, code: int, namespace: str) -> bool:
@@ -72,9 +79,8 @@ class Listings:
         defined = {each.identity.name for each in await self.objects(CRDS, "")}
         return (CRDS.kind, "") in self._failed or any(name.partition(".")[2] == group for name in defined - served)
 
-    async def _try(
-        self, resource: Resource, place: str, list_in: Callable[[Resource, str], Awaitable[None]], *, widely: bool
-    ) -> None:
+    async def _try(self, resource: Resource, place: str, list_in: Callable[[Resource, str], Awaitable[None]]) -> None:
+        """An operator with --namespace that is refused everywhere tries its own namespaces."""
         left = [(resource, place)]
         while left:
             tried, namespace = left.pop()
@@ -83,7 +89,7 @@ class Listings:
             except (ApiError, TimeoutError) as error:
                 code = error.code if isinstance(error, ApiError) else 0
                 if await self.is_out_of_sight(code, namespace):
-                    if widely and tried.namespaced and not namespace:
+                    if tried.namespaced and not namespace:
                         left += ((tried, each) for each in self._client.members.namespaces)
                 elif code != 404 or (served := await self._as_served_now(tried)) == tried:
                     self._failed.add((resource.kind, place))
