@@ -12,7 +12,7 @@ import pytest
 
 from tests.harness.admission import in_effect, policy, webhook
 from tests.harness.folders import Folder
-from tests.harness.manifests import claim, config_map, crd, deployment, manifest
+from tests.harness.manifests import claim, config_map, contribution, crd, deployment, manifest
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 from tests.harness.web_server import WebServer, tar_gz
@@ -385,7 +385,7 @@ def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_t
     taker.reconcile().declare(suspend=True).refused("Suspended")
     own, reads = config_map("own"), [{"configMap": "own", "optional": True}]
     giver = site.estate("giver", [KEEP, own, MOVING, config_map("dropped")], substituteFrom=reads).ready()
-    giver.declare(substituteFrom=[*reads, {"configMap": "dropped"}]).ready()  # a required input is held like any other
+    giver.declare(substituteFrom=[*reads, {"configMap": "dropped"}]).ready()
     uid = site.uid("ConfigMap", "moving")
     commit("moving")
     assert "InputsNotApplied" in giver.declare([KEEP, own]).holds(Unconfirmed=["moving", "dropped"])["moving"]
@@ -467,6 +467,17 @@ def test_a_revert_that_drops_variables_which_a_person_filled_in_saves_what_they_
     site.patch("ConfigMap", "vars", {"data": {"NAME": "new"}})
     estate.holds(Grace=["old"]), estate.declare(objects, prune={"grace": "0s"})
     eventually(lambda: site.names("ConfigMap") == {"keep", "old"})
+    assert site.uid("ConfigMap", "old") == uid
+
+
+def test_a_revert_that_withdraws_a_variable_saves_what_it_had_replaced(site):
+    site.create(config_map("vars", {"OTHER": "set"}))
+    objects, spec = [KEEP, config_map("${NAME:=old}")], {"substituteFrom": [{"configMap": "vars"}]}
+    estate = site.estate("shop", objects, substituteMode="Flux", prune={"grace": "1h"}, **spec).ready()
+    uid = site.uid("ConfigMap", "old")
+    estate.declare([*objects, contribution("v1", "ConfigMap", "vars", data={"NAME": "new"})]).holds(Grace=["old"])
+    estate.declare(objects, prune={"grace": "0s"})
+    eventually(lambda: site.names("ConfigMap") == {"keep", "old", "vars"})
     assert site.uid("ConfigMap", "old") == uid
 
 

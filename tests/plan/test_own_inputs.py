@@ -34,7 +34,8 @@ OPTIONAL = MAP | {"optional": True}
         (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", NOT_APPLIED),
         (MAP, {}, {}, {"A": "1"}, "forced", None),
         (OPTIONAL, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
-        (MAP, {}, None, {"A": "1"}, OURS, None),
+        (MAP, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
+        (MAP, {"estate.dev/prune": "disabled"}, None, {"A": "1"}, OURS, None),
         (OPTIONAL, {}, None, {"A": "1"}, "kubectl-edit", NOT_PRUNED),
         (OPTIONAL, {"estate.dev/apply": "Never"}, {}, {"A": "1"}, OURS, None),
         (OPTIONAL, {"estate.dev/hook": "PreApply"}, {}, {"A": "1"}, OURS, None),
@@ -58,15 +59,26 @@ def test_an_adoption_may_overwrite_any_key(declared, expected):
     assert doubt(SHOP, *found, {}) is expected
 
 
+def test_a_contribution_adopts_nothing():
+    notes, policy = {"estate.dev/role": "contributor"}, {"existing": "Adopt"}
+    assert doubt(SHOP, *rendered(MAP, notes, {}, {"A": "1"}, "helm", is_member=False, policy=policy), {}) is None
+
+
 @pytest.mark.parametrize(
-    ("outcome", "payload", "expected"),
-    [(APPLIED, None, None), (APPLIED, b"earlier", NOT_APPLIED), (Outcome(Standing.DRIFTED), None, NOT_APPLIED)],
+    ("outcome", "payload", "read_at", "expected"),
+    [
+        (APPLIED, None, "5", None),
+        (APPLIED, None, "10", None),
+        (APPLIED, None, "4", NOT_APPLIED),
+        (APPLIED, b"earlier", "5", NOT_APPLIED),
+        (Outcome(Standing.DRIFTED), None, "5", NOT_APPLIED),
+    ],
 )
-def test_what_an_apply_of_the_same_manifest_left_stays(outcome, payload, expected):
+def test_what_an_apply_of_the_same_manifest_left_stays(outcome, payload, read_at, expected):
     spec, desired, read = rendered(MAP, {}, {"A": "2"}, {"A": "1"}, OURS, policy={"drift": "Report"})
     ((identity, live),) = read.items()
     record = Record(payload or desired.objects[identity].payload, Observed.of(live), outcome)
-    live["metadata"]["resourceVersion"] = "2" if outcome is APPLIED else "1"  # another's annotation changes nothing
+    live["metadata"]["resourceVersion"] = read_at
     assert doubt(SHOP, spec, desired, read, {identity: record}) is expected
 
 
@@ -80,7 +92,8 @@ def rendered(ref, notes, declared, live, manager, is_member=True, **more):
     entry = {"manager": manager, "operation": operation, "fieldsV1": {"f:data": {f"f:{key}": {} for key in live or ()}}}
     metadata = member(identity) if is_member else {"managedFields": []}
     metadata["managedFields"].append(entry)
-    found = body | {"metadata": metadata | {"name": "vars", "namespace": "team", "resourceVersion": "1"}, "data": live}
+    metadata["annotations"] = metadata.get("annotations", {}) | (notes if declared is None else {})
+    found = body | {"metadata": metadata | {"name": "vars", "namespace": "team", "resourceVersion": "5"}, "data": live}
     return spec, prepare(manifests, SHOP, Bounds(SHOP, spec.scope), Catalog()), {identity: found} if live else {}
 
 

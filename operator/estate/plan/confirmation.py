@@ -69,7 +69,7 @@ class Confirmation:
         self._now = now
         self._tallies: dict[object, _Tally] = {}
         self._last_news = max(facts.acted_at, facts.peers.read_at)
-        self._inputs = own_inputs.optional(facts.subject.ref, facts.subject.spec)
+        self._inputs = own_inputs.objects_read(facts.subject.ref, facts.subject.spec)
 
     def check(self, departure: Departure, current: Round | None, *, last_owner: bool) -> tuple[Round, Hold | None]:
         current = current or Round(self._now, self._now)

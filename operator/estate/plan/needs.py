@@ -140,7 +140,7 @@ class Needs:
     def _waits_for(self, held: Departure, departure: Departure) -> bool:
         """What is held until the Estate's own variables are pruned cannot hold those in turn."""
         subject, waits = self._subject, held.identity in self._awaiting_inputs
-        return waits and departure.identity in own_inputs.optional(subject.ref, subject.spec)
+        return waits and departure.identity in own_inputs.objects_read(subject.ref, subject.spec)
 
     def _order(self, departure: Departure) -> Hold | None:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.marker import Role, manager_name
-from estate.model.observed import Observed
+from estate.model.observed import Observed, version_number
 from estate.model.spec import Spec
 from estate.plan import conflicts, entries
 from estate.plan.annotations import ApplyMode
@@ -25,17 +25,16 @@ class _Key(NamedTuple):
     is_declared: bool
 
 
-def keys_read(estate: EstateRef, spec: Spec, *, only_optional: bool = False) -> Iterator[tuple[Identity, str | None]]:
+def keys_read(estate: EstateRef, spec: Spec) -> Iterator[tuple[Identity, str | None]]:
     """None stands for every key."""
     for refs, default in ((spec.values_from, "values.yaml"), (spec.substitute_from, None)):
-        for ref in (each for each in refs if each.optional or not only_optional):
+        for ref in refs:
             kind, name = ("Secret", ref.secret) if ref.secret else ("ConfigMap", ref.config_map or "")
             yield Identity("", kind, estate.namespace, name), ref.key or default
 
 
-def optional(estate: EstateRef, spec: Spec) -> set[Identity]:
-    """Its answer may wait for their delete, so that must not wait for such an answer."""
-    return {identity for identity, _ in keys_read(estate, spec, only_optional=True)}
+def objects_read(estate: EstateRef, spec: Spec) -> set[Identity]:
+    return {identity for identity, _ in keys_read(estate, spec)}
 
 
 def doubt(
@@ -45,11 +44,13 @@ def doubt(
     for identity, key in keys_read(estate, spec):
         declared, live = desired.objects.get(identity), read.get(identity)
         if declared and not _is_applied(estate, spec, declared, live, records.get(identity)):
-            changing = (each for each in _differing_keys(declared, live) if not _stays(estate, spec, each, live))
+            changing = (
+                each for each in _differing_keys(declared, live) if not _stays(estate, spec, declared, each, live)
+            )
             if any(key in (each.name, None) for each in changing):
                 return INPUTS_NOT_APPLIED
-    dropped = (read[each] for each in optional(estate, spec) if each in read and each not in desired.named)
-    is_orphan = spec.policy.orphans == "Delete" and any(Observed.of(live).role(estate) for live in dropped)
+    dropped = (Observed.of(live) for identity, live in read.items() if identity not in desired.named)
+    is_orphan = spec.policy.orphans == "Delete" and any(e.role(estate) and not e.prune_disabled for e in dropped)
     return INPUTS_NOT_PRUNED if is_orphan else None
 
 
@@ -59,9 +60,12 @@ def _is_applied(estate: EstateRef, spec: Spec, declared: Declared, live: Json | 
         return declared.role is Role.CONTRIBUTOR
     if declared.timing.mode is ApplyMode.IF_MISSING:
         return True
-    if record is None or record.payload != declared.payload or record.outcome.standing is not Standing.APPLIED:
+    if not (record and record.seen and record.payload == declared.payload):
         return False
-    return is_settled(record, Observed.of(live), estate, spec.policy)
+    now = Observed.of(live)
+    was_read_after = version_number(now.version) >= version_number(record.seen.version)  # a value leaves no other trace
+    was_written = record.outcome.standing is Standing.APPLIED
+    return was_written and was_read_after and is_settled(record, now, estate, spec.policy)
 
 
 def _differing_keys(declared: Declared, live: Json | None) -> Iterator[_Key]:
@@ -72,14 +76,14 @@ def _differing_keys(declared: Declared, live: Json | None) -> Iterator[_Key]:
         yield from (_Key(section, name, name in wanted) for name in names)
 
 
-def _stays(estate: EstateRef, spec: Spec, key: _Key, live: Json | None) -> bool:
+def _stays(estate: EstateRef, spec: Spec, declared: Declared, key: _Key, live: Json | None) -> bool:
     """Only another's value that would not be forced. An adoption takes more than that."""
     if live is None:
         return False
     target, path = Observed.of(live), (f"f:{key.section}", f"f:{key.name}")
     holders = [holder for holder, paths in entries.held_fields(live).items() if path in paths]
-    adopts = spec.policy.existing == "Adopt" and target.role(estate) is not Role.OWNER
-    if adopts or any(holder.manager == manager_name(estate) for holder in holders):
+    would_own = declared.role is Role.OWNER and target.role(estate) is not Role.OWNER
+    if (would_own and spec.policy.existing == "Adopt") or manager_name(estate) in (each.manager for each in holders):
         return False
     rules = conflicts.rules_for(spec.conflicts, estate, target, target.estates)
     return not key.is_declared or rules.resolution("", holders) is not conflicts.Resolution.FORCE

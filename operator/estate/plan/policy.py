@@ -144,6 +144,7 @@ def _marker_only(declared: Declared) -> Declared:
 
 
 def is_settled(record: Record, now: Observed, estate: EstateRef, policy: Policy) -> bool:
+    """It need not be sent again. `now` must be no older than the record."""
     then, outcome = record.seen, record.outcome
     if then is None or (outcome.standing is Standing.DRIFTED and policy.drift == "Correct"):
         return False

@@ -126,7 +126,7 @@ class EstateState:
     def head_answer(self) -> peers.Answer:
         """What the source's head declares, whatever is in force."""
         answer, latest, read = self.source.answer(self.estate.spec), self.source.revision, self.source.loader.read
-        if not (latest and answer.revision):
+        if answer.doubt or not (latest and answer.revision):
             return answer
         records = self.applied.records_for(latest, read)
         return replace(answer, doubt=own_inputs.doubt(self.estate.ref, latest.spec, latest.desired, read, records))
