@@ -468,6 +468,17 @@ def test_a_hook_is_updated_and_not_replaced_while_claims_cannot_be_listed(proxy,
     assert site.uid("Secret", "owner") == uid
 
 
+@pytest.mark.parametrize("guard", [{"approval": "Manual"}, {"prune": {"limit": 1}}])
+def test_a_plan_that_waits_for_another_reason_names_the_kinds_that_an_approval_would_give_up(proxy, site, guard):
+    estate = site.estate("shop", [config_map("keep"), config_map("old"), secret("owner", {"a": "b"})]).ready()
+    give_a_claim_to_the_secret(site)
+    fail_lists(proxy, f"{site.namespace}/persistentvolumeclaims")
+    estate.declare([config_map("keep")], **guard)
+    changes = eventually(lambda: estate.status.get("plan"))["changes"]
+    unknown = "whatever it owns of kinds that could not be listed: PersistentVolumeClaim"
+    assert {each["object"]["name"]: each["takes"] for each in changes} == {"old": [unknown], "owner": [unknown]}
+
+
 def test_a_hook_that_stays_because_a_kind_cannot_be_listed_is_reported(proxy, site):
     fail_lists(proxy, f"{site.namespace}/podtemplates")
     hook = annotated(secret("bootstrap", {"a": "b"}), helm="pre-install", helm_policy="hook-succeeded")

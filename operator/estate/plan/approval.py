@@ -39,7 +39,10 @@ class Proposal:
 def change_of(departure: Departure, takes: tuple[str, ...] = ()) -> ProposedChange:
     live, waives = departure.orphan.live, departure.hold.waives if departure.hold else frozenset()
     waives = waives | departure.gives_up if departure.gives_up else waives
-    takes = (*takes, *([f"what it owns: {listing(departure.owns, 5)}"] if departure.owns else []))
+    if departure.owns:
+        takes += (f"what it owns: {listing(departure.owns, 5)}",)
+    if departure.unlisted:
+        takes += (f"whatever it owns of kinds that could not be listed: {listing(departure.unlisted, 5)}",)
     return ProposedChange(live.identity, live.api_version, departure.verb, live.uid, takes=takes, waives=waives)
 
 

@@ -101,6 +101,7 @@ class Departure:
     instead_of: Hold | None = None  # the hold that the Estate's deletion has turned into this release
     unanswered: Sequence[EstateRef] = ()  # sharers that a withdrawal has stopped waiting for
     owns: Sequence[Identity] = ()  # the members that the garbage collector would delete after it
+    unlisted: Sequence[str] = ()  # the kinds in which it may own more
 
     @property
     def identity(self) -> Identity:

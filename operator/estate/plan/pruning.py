@@ -155,7 +155,10 @@ class _PruneStep:
         if departure.verb is Action.DELETE and (contents or dependents or unlisted):
             held = [(each, hold) for each in dependents if (hold := self._hold_of(each))]
             inside, gives_up = self._needs.cascade(departure, contents, held, unlisted)
-            departure = replace(departure, gives_up=gives_up, owns=[each.live.identity for each in dependents])
+            owns = [each.live.identity for each in dependents]
+            departure = replace(departure, gives_up=gives_up, owns=owns, unlisted=unlisted)
+        if own and own.reason == "AwaitingApproval" and inside and inside.reason == "Protected":
+            return replace(departure, hold=inside)  # the same approval ends both, so the graver one is shown
         if own and not (inside and own.reason in ("Protected", "Grace")):
             return departure
         if not (holds := list(filter(None, (inside, own, *self._needs.ordered(departure))))):

@@ -56,17 +56,11 @@ class Dependents:
 
     async def _look(self, deletes: Iterable[Identity], since: float) -> None:
         """Brings the sweep up to date for `of`. In every kind, since any watch may have stalled: also that on CRDs."""
-        labelled: set[str] = set()
-        self._listings.forget()
-        self._owners = Owners(self._client, self._listings, labelled)
         await self._client.discovery.refresh(max(since, time.monotonic() - PROMPT_SECONDS))
-
         places = _places(deletes)
-
-        async def look(kind: Resource) -> None:
-            labelled.update(await self._listings.labelled(kind, places if kind.namespaced else {""}, since))
-
-        await self._client.workers.each((kind for kind in self._kinds("") if kind.namespaced or "" in places), look)
+        kinds = [kind for kind in self._kinds("") if kind.namespaced or "" in places]
+        self._listings.forget()
+        self._owners = Owners(self._client, self._listings, await self._listings.update_sweep(kinds, places, since))
 
     async def of(self, deletes: Mapping[Identity, Collection[Observed]]) -> dict[Identity, list[Dependent]]:
         """Each delete comes with the objects that it removes."""

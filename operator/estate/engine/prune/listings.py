@@ -28,6 +28,7 @@ class Listings:
         self._listed = {}
 
     def unlisted(self, place: str) -> list[str]:
+        """For "", those that failed anywhere."""
         return sorted({kind for kind, where in self._failed if place in ("", where)})
 
     async def objects(self, resource: Resource, place: str, labels: str = "") -> list[Observed]:
@@ -44,18 +45,21 @@ class Listings:
             self._listed[key] = found  # only now, or a caller beside us would read it as empty
         return self._listed[key]
 
-    async def labelled(self, resource: Resource, places: Collection[str], since: float) -> set[str]:
-        """The UIDs of its members, released or not. The sweep is told of those that have an owner."""
-        owned, uids = self._client.members.owned, set[str]()
-        if len(places) > _FEW_PLACES:
-            with suppress(ApiError):  # a list in one namespace may still succeed
-                return await owned.look(resource, "", since)
+    async def update_sweep(self, kinds: Collection[Resource], places: Collection[str], since: float) -> set[str]:
+        """Tells it of the members there that have an owner. Returns the UIDs of all members, released or not."""
+        owned, workers, uids, left = self._client.members.owned, self._client.workers, set[str](), set(kinds)
 
         async def list_in(served: Resource, namespace: str) -> None:
             uids.update(await owned.look(served, namespace, since))
 
-        for place in places:
-            await self._try(resource, place, list_in)
+        async def list_everywhere(kind: Resource) -> None:
+            with suppress(ApiError):  # a list in one namespace may still succeed
+                await list_in(kind, "")
+                left.remove(kind)
+
+        await workers.each(kinds if len(places) > _FEW_PLACES else (), list_everywhere)
+        wanted = ((kind, at) for kind in left for at in places if kind.namespaced or not at)
+        await workers.each(wanted, lambda where: self._try(*where, list_in))
         return uids
 
     async def is_out_of_sight(self, code: int, namespace: str) -> bool:

@@ -25,7 +25,7 @@ class Owners:
         """The UIDs of its owners and of theirs, and the owners that could not be read.
 
         An owner also goes with its CRD, whose contents the account may be unable to list, and after that CRD's owners.
-        `definitions` are the CRDs that have any.
+        `definitions` are the CRDs that have owners.
         """
         uids, unread, seen, left = set[str](), [], set[Owner](), _owners_of(live)
         while left:

@@ -74,8 +74,8 @@ class Pruner:
                 raise Stale("the Estate has changed")
             facts = replace(facts, source=source(), began=began, acted_at=acted_at, refusals=refusals)
             decision = pruning.step(self._state, facts, time.monotonic())
-            deletes = {each.identity for each in decision.actions if each.verb is Action.DELETE}
-            if await gatherer.dependents.look_before(deletes, facts.peers.read_at):
+            deletes = {each.identity: each.orphan.since for each in decision.actions if each.verb is Action.DELETE}
+            if await gatherer.dependents.look_before(set(deletes), max([facts.peers.read_at, *deletes.values()])):
                 continue
             before, self._state, refusals = self._state, decision.state, {}
             self.asker.ask(gatherer.peers, decision.questions, round_is_open=self._state.has_open_round)
