@@ -44,10 +44,8 @@ def doubt(
     for identity, key in keys_read(estate, spec):
         declared, live = desired.objects.get(identity), read.get(identity)
         if declared and not _is_applied(estate, spec, declared, live, records.get(identity)):
-            changing = (
-                each for each in _differing_keys(declared, live) if not _stays(estate, spec, declared, each, live)
-            )
-            if any(key in (each.name, None) for each in changing):
+            differing = (each for each in _differing_keys(declared, live) if key in (each.name, None))
+            if not all(_stays(estate, spec, declared, each, live) for each in differing):
                 return INPUTS_NOT_APPLIED
     dropped = (Observed.of(live) for identity, live in read.items() if identity not in desired.named)
     is_orphan = spec.policy.orphans == "Delete" and any(e.role(estate) and not e.prune_disabled for e in dropped)
