@@ -423,10 +423,21 @@ def test_optional_variables_wait_for_an_estate_that_has_yet_to_apply_its_own(sit
     assert site.uid("ConfigMap", "moving") == uid
 
 
-def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_each_other(site):
-    reads = {"substituteFrom": [{"configMap": "vars", "optional": True}]}
+def test_an_object_moves_with_the_variables_that_come_to_name_it(site, git):
+    giver = site.estate("giver", [KEEP, config_map("vars", {"NAME": "other"}), MOVING, config_map("dropped")]).ready()
+    theirs, uid = Folder(git, "taker"), site.uid("ConfigMap", "moving")
+    theirs.estate(site, substituteFrom=[{"configMap": "vars"}]).ready()
+    theirs.commit(config_map("vars", {"NAME": "moving"}), config_map("${NAME}"))
+    giver.declare([KEEP]).settled()
+    assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+
+
+@pytest.mark.parametrize("optional", [True, False])
+def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_each_other(site, optional):
+    reads = {"substituteFrom": [{"configMap": "vars", "optional": optional}]}
     child = manifest("estate.dev/v1alpha1", "Estate", "child", spec={"source": {"inline": text_of([MOVING])}, **reads})
-    parent = site.estate("parent", [KEEP, config_map("vars"), child], prune={"unprotect": ["Estate"]}, **reads).ready()
+    parent = site.estate("parent", [KEEP, config_map("vars"), child], prune={"unprotect": ["Estate"]}).ready()
+    parent.declare(**reads).ready()
     eventually(lambda: site.get("ConfigMap", "moving"))
     parent.declare([KEEP])
     eventually(lambda: site.names("ConfigMap") == {"keep"} and site.names("Estate") == {"parent"})

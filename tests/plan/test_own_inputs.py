@@ -34,8 +34,10 @@ OPTIONAL = MAP | {"optional": True}
         (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", NOT_APPLIED),
         (MAP, {}, {}, {"A": "1"}, "forced", None),
         (OPTIONAL, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
-        (MAP, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
-        (MAP, {"estate.dev/prune": "disabled"}, None, {"A": "1"}, OURS, None),
+        (MAP, {}, None, {"A": "1"}, OURS, None),
+        (MAP, {}, {"A": "2"}, {"A": "1"}, "estate:team/other", NOT_APPLIED),
+        (MAP, {}, {}, {"A": "1"}, "estate:team/other", None),
+        (OPTIONAL, {"estate.dev/prune": "disabled"}, None, {"A": "1"}, OURS, None),
         (OPTIONAL, {}, None, {"A": "1"}, "kubectl-edit", NOT_PRUNED),
         (OPTIONAL, {"estate.dev/apply": "Never"}, {}, {"A": "1"}, OURS, None),
         (OPTIONAL, {"estate.dev/hook": "PreApply"}, {}, {"A": "1"}, OURS, None),
@@ -57,6 +59,13 @@ def test_only_a_change_that_an_apply_or_a_prune_would_make_counts(ref, notes, de
 def test_an_adoption_may_overwrite_any_key(declared, expected):
     found = rendered(OPTIONAL, {}, declared, {"A": "1"}, "helm", is_member=False, policy={"existing": "Adopt"})
     assert doubt(SHOP, *found, {}) is expected
+
+
+def test_dropped_variables_that_a_controller_owns_now_are_not_waited_for():
+    spec, desired, read = rendered(OPTIONAL, {}, None, {"A": "1"}, OURS)
+    for live in read.values():
+        live["metadata"]["ownerReferences"] = [{"apiVersion": "v1", "kind": "Pod", "name": "maker", "uid": "1"}]
+    assert doubt(SHOP, spec, desired, read, {}) is None
 
 
 def test_a_contribution_adopts_nothing():

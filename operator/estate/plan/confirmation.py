@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
 from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
@@ -69,7 +69,6 @@ class Confirmation:
         self._now = now
         self._tallies: dict[object, _Tally] = {}
         self._last_news = max(facts.acted_at, facts.peers.read_at)
-        self._inputs = own_inputs.objects_read(facts.subject.ref, facts.subject.spec)
 
     def check(self, departure: Departure, current: Round | None, *, last_owner: bool) -> tuple[Round, Hold | None]:
         current = current or Round(self._now, self._now)
@@ -109,12 +108,13 @@ class Confirmation:
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
         unsure = self._takers.unsure(at_stake)
-        is_input = identity in self._inputs
+        is_input = own_inputs.is_pruned_first(facts.subject.ref, facts.subject.spec, departure.orphan.live)
         if (key := (targets, sharers, unsure, current, waived, is_input)) not in self._tallies:
             answers: dict[EstateRef, Answer] = {}
             for target in targets:
                 answers.update(self._takers.of(target))
-            answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers, current)
+            if sharers is not None:
+                answers = self._for_a_withdrawal(identity, answers, sharers, current)
             answers |= self._own_answer()
             if is_input:  # or it would wait for its own delete, or for that of an Estate that waits for it
                 answers |= {ref: replace(e, doubt=None) for ref, e in answers.items() if e.doubt == INPUTS_NOT_PRUNED}
@@ -124,12 +124,14 @@ class Confirmation:
         return self._tallies[key]
 
     def _for_a_withdrawal(
-        self, takers: Mapping[EstateRef, Answer], sharers: Iterable[EstateRef], current: Round
+        self, identity: Identity, takers: Mapping[EstateRef, Answer], sharers: Iterable[EstateRef], current: Round
     ) -> dict[EstateRef, Answer]:
         """Others may declare the fields that we give up. No object is lost, so only a sharer that fails holds it."""
         known = self._facts.peers.answers
         answers = {ref: replace(each, doubt=None) if each.doubt else each for ref, each in takers.items()}
-        answers |= {ref: known[ref] for ref in sharers if ref in known}
+        for ref in known.keys() & sharers:
+            waits_for_us = known[ref].doubt == INPUTS_NOT_APPLIED and own_inputs.could_be_read(ref, identity)
+            answers[ref] = replace(known[ref], doubt=None) if waits_for_us else known[ref]
         patient = self._now < current.began + HANDOVER_SECONDS
         return {ref: each for ref, each in answers.items() if patient or each.doubt}
 

@@ -138,9 +138,9 @@ class Needs:
         return None
 
     def _waits_for(self, held: Departure, departure: Departure) -> bool:
-        """What is held until the Estate's own variables are pruned cannot hold those in turn."""
+        """What is held until variables are pruned cannot hold the Estate's own in turn."""
         subject, waits = self._subject, held.identity in self._awaiting_inputs
-        return waits and departure.identity in own_inputs.objects_read(subject.ref, subject.spec)
+        return waits and own_inputs.is_pruned_first(subject.ref, subject.spec, departure.orphan.live)
 
     def _order(self, departure: Departure) -> Hold | None:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""

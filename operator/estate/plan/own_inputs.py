@@ -6,15 +6,17 @@ from typing import NamedTuple
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
-from estate.model.marker import Role, manager_name
+from estate.model.marker import MANAGER_PREFIX, Role, manager_name
 from estate.model.observed import Observed, version_number
 from estate.model.spec import Spec
 from estate.plan import conflicts, entries
 from estate.plan.annotations import ApplyMode
+from estate.plan.conflicts import Resolution
 from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import Record, Standing
 from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, Unknown
-from estate.plan.policy import is_settled
+from estate.plan.policy import is_settled, other_owners
+from estate.plan.scope import Bounds
 
 _SECTIONS = ("data", "binaryData")
 
@@ -25,31 +27,50 @@ class _Key(NamedTuple):
     is_declared: bool
 
 
-def keys_read(estate: EstateRef, spec: Spec) -> Iterator[tuple[Identity, str | None]]:
-    """None stands for every key."""
+class _Input(NamedTuple):
+    identity: Identity
+    key: str | None  # None stands for every key
+    is_optional: bool
+
+
+def _inputs(estate: EstateRef, spec: Spec) -> Iterator[_Input]:
     for refs, default in ((spec.values_from, "values.yaml"), (spec.substitute_from, None)):
         for ref in refs:
             kind, name = ("Secret", ref.secret) if ref.secret else ("ConfigMap", ref.config_map or "")
-            yield Identity("", kind, estate.namespace, name), ref.key or default
+            yield _Input(Identity("", kind, estate.namespace, name), ref.key or default, ref.optional)
 
 
 def objects_read(estate: EstateRef, spec: Spec) -> set[Identity]:
-    return {identity for identity, _ in keys_read(estate, spec)}
+    return {each.identity for each in _inputs(estate, spec)}
+
+
+def could_be_read(estate: EstateRef, identity: Identity) -> bool:
+    """For an Estate whose spec is not at hand."""
+    return identity[:3] in (("", "ConfigMap", estate.namespace), ("", "Secret", estate.namespace))
+
+
+def is_pruned_first(estate: EstateRef, spec: Spec, orphan: Observed) -> bool:
+    """Whether another render follows its prune. None follows a release, or the delete of a required input."""
+    uses = [each for each in _inputs(estate, spec) if each.identity == orphan.identity]
+    if not uses or not orphan.role(estate) or spec.policy.orphans != "Delete" or orphan.prune_disabled:
+        return False
+    is_withdrawn = orphan.role(estate) is Role.CONTRIBUTOR or other_owners(orphan, estate, orphan.estates)
+    is_deleted = all(each.is_optional for each in uses) and not orphan.foreign_owners(manager_name(estate))
+    return bool(is_withdrawn or is_deleted) and Bounds(estate, spec.scope).covers(orphan.identity)
 
 
 def doubt(
     estate: EstateRef, spec: Spec, desired: Desired, read: Mapping[Identity, Json], records: Mapping[Identity, Record]
 ) -> Unknown | None:
     """Whether applying or pruning it may change what it was rendered with. `read` lacks what did not exist."""
-    for identity, key in keys_read(estate, spec):
+    for identity, key, _ in _inputs(estate, spec):
         declared, live = desired.objects.get(identity), read.get(identity)
         if declared and not _is_applied(estate, spec, declared, live, records.get(identity)):
             differing = (each for each in _differing_keys(declared, live) if key in (each.name, None))
             if not all(_stays(estate, spec, declared, each, live) for each in differing):
                 return INPUTS_NOT_APPLIED
     dropped = (Observed.of(live) for identity, live in read.items() if identity not in desired.named)
-    is_orphan = spec.policy.orphans == "Delete" and any(e.role(estate) and not e.prune_disabled for e in dropped)
-    return INPUTS_NOT_PRUNED if is_orphan else None
+    return INPUTS_NOT_PRUNED if any(is_pruned_first(estate, spec, each) for each in dropped) else None
 
 
 def _is_applied(estate: EstateRef, spec: Spec, declared: Declared, live: Json | None, record: Record | None) -> bool:
@@ -62,7 +83,7 @@ def _is_applied(estate: EstateRef, spec: Spec, declared: Declared, live: Json | 
         return False
     now = Observed.of(live)
     was_read_after = version_number(now.version) >= version_number(record.seen.version)  # a value leaves no other trace
-    was_written = record.outcome.standing is Standing.APPLIED
+    was_written = record.outcome.standing is Standing.APPLIED and not record.outcome.conflicts
     return was_written and was_read_after and is_settled(record, now, estate, spec.policy)
 
 
@@ -83,8 +104,11 @@ def _stays(estate: EstateRef, spec: Spec, declared: Declared, key: _Key, live: J
     would_own = declared.role is Role.OWNER and target.role(estate) is not Role.OWNER
     if (would_own and spec.policy.existing == "Adopt") or manager_name(estate) in (each.manager for each in holders):
         return False
-    rules = conflicts.rules_for(spec.conflicts, estate, target, target.estates)
-    return not key.is_declared or rules.resolution("", holders) is not conflicts.Resolution.FORCE
+    if not key.is_declared:
+        return True
+    if not holders or any(each.manager.startswith(MANAGER_PREFIX) for each in holders):
+        return False  # another Estate may be about to let go
+    return conflicts.rules_for(spec.conflicts, estate, target, ()).resolution("", holders) is not Resolution.FORCE
 
 
 def _contents(section: object, encoded: bool) -> dict[str, object]:

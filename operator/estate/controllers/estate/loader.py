@@ -220,7 +220,7 @@ class Loader:
         answers = asked and await self._read_kinds()
         result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
         self._listener.keep(inputs.interests)
-        read, self.read = self.read, inputs.bodies(dict(own_inputs.keys_read(self._ref, spec)))
+        read, self.read = self.read, inputs.bodies(own_inputs.objects_read(self._ref, spec))
         if not spec.source.remote:
             self._inputs = None  # nothing polls, so nothing would read them again
         if isinstance(result.rendering, Rendering):
