@@ -46,9 +46,37 @@ def test_an_owner_of_a_declared_member_is_held_until_an_approval_gives_that_up(s
 def test_a_plan_names_what_an_owner_takes_with_it(site, stays):
     estate, _ = owning(site, config_map("child"))
     estate.declare([KEEP, *[config_map("child")] * stays], approval="Manual")
-    eventually(lambda: takes(estate) == [f"what it owns: ConfigMap {site.namespace}/child"])
+    what = "what would otherwise stay" if stays else "what it owns"
+    eventually(lambda: takes(estate) == [f"{what}: ConfigMap {site.namespace}/child"])
     estate.approve()
     eventually(lambda: site.get("ConfigMap", "owner") is None)
+
+
+def test_no_approval_of_its_owner_gives_up_what_is_being_handed_over(site):
+    estate, child = site.estate("shop", [KEEP, OWNER]).ready(), config_map("child")
+    taker = site.estate("taker", [config_map("child")], suspend=True)
+    child["metadata"]["ownerReferences"] = reference(site)
+    uid = estate.declare([KEEP, OWNER, child]).ready() and site.uid("ConfigMap", "child")
+    assert "is handed over" in estate.declare([KEEP]).holds(Protected=["owner"], Claimed=["child"])["owner"]
+    estate.approve()
+    estate.reconcile().holds(Protected=["owner"], Claimed=["child"])
+    taker.declare(suspend=False), estate.settled()
+    assert (site.uid("ConfigMap", "child"), site.get("ConfigMap", "owner")) == (uid, None)
+
+
+def test_an_approval_does_not_give_up_a_new_claim_of_the_same_name(site):
+    estate = site.estate("shop", [KEEP, OWNER]).ready()
+    site.create(claim("data")), give(site, "PersistentVolumeClaim", "data", reference(site))
+    broken = site.estate("broken", "{ not yaml")
+    broken.until("Ready", "False")
+    estate.declare([KEEP]).holds(Protected=["owner"])
+    estate.approve()
+    estate.holds(Unconfirmed=["owner"])
+    site.delete("PersistentVolumeClaim", "data")
+    eventually(lambda: site.get("PersistentVolumeClaim", "data") is None)
+    site.create(claim("data")), give(site, "PersistentVolumeClaim", "data", reference(site))
+    broken.declare([config_map("mended")]).ready()
+    estate.reconcile().holds(Protected=["owner"])
 
 
 def test_an_approval_does_not_give_up_a_claim_that_is_declared_again_after_it(site):
@@ -108,7 +136,7 @@ def test_a_definition_is_held_for_what_its_objects_own(site, listable):
     give(site, CLAIM[0], "data", [owner])
     held = estate.reconcile().declare([claim("data")]).holds(Protected=[f"stores.{group}"])
     assert ("data, which it owns" if listable else "could not list") in held[f"stores.{group}"]
-    assert f"what it owns: PersistentVolumeClaim {site.namespace}/data" in takes(estate)
+    assert f"what would otherwise stay: PersistentVolumeClaim {site.namespace}/data" in takes(estate)
 
 
 def test_an_owner_is_held_with_a_dependent_that_is_out_of_scope(site):

@@ -164,6 +164,17 @@ def test_a_namespace_that_still_holds_a_declared_object_is_held_even_when_unprot
     assert any(line.startswith("ConfigMap: inside") for line in estate.status["plan"]["changes"][0]["takes"])
 
 
+def test_a_plan_that_is_over_the_limit_names_first_what_would_otherwise_stay(site):
+    site.grant_everything()
+    other = f"{site.namespace}-other"
+    scope, ours = {"namespaces": [other, site.namespace]}, [config_map(f"app-{n}", namespace=other) for n in range(12)]
+    estate = site.estate("shop", [manifest("v1", "Namespace", other), KEEP, *ours], scope=scope).ready()
+    site.estate("theirs", [config_map("ledger", namespace=other)], scope=scope).ready()
+    assert other in estate.declare([KEEP]).held("OverLimit")
+    (change,) = (each for each in estate.status["plan"]["changes"] if each["object"]["kind"] == "Namespace")
+    assert change["takes"][0] == f"what would otherwise stay: ConfigMap {other}/ledger"
+
+
 def test_a_custom_kind_that_is_called_event_counts_among_a_namespaces_contents(site):
     site.grant_everything()
     site.remove_later("CustomResourceDefinition", site.kube.apply(crd(site.group, "Event"))["metadata"]["name"])

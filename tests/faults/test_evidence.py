@@ -498,6 +498,21 @@ def test_a_prune_in_many_namespaces_lists_each_kind_once_and_not_in_each(proxy, 
     assert {each.path for each in proxy.requests(since) if each.name == "podtemplates"} == {"/api/v1/podtemplates"}
 
 
+def test_a_recreate_goes_on_once_an_owner_that_could_not_be_read_can_be(proxy, site):
+    def frozen(value):
+        return [secret("owner", {"a": value}, immutable=True, annotations={"estate.dev/recreate": "true"})]
+
+    estate, uid = site.estate("shop", frozen("1")).ready(), site.uid("Secret", "owner")
+    site.create(config_map("unrelated")), site.create(claim("data"))
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "unrelated", "uid": site.uid("ConfigMap", "unrelated")}
+    site.patch("PersistentVolumeClaim", "data", {"metadata": {"ownerReferences": [owner]}})
+    fault = proxy.inject(503, lambda r: not r.watches and "unrelated" in str(r.query), times=math.inf)
+    estate.declare(frozen("2"))
+    eventually(lambda: "unrelated cannot be read" in str(estate.status))
+    fault.lift()
+    assert estate.ready() and site.uid("Secret", "owner") != uid
+
+
 def test_a_recreate_looks_for_dependents_again_if_that_was_slow(proxy, site):
     def owner(value):
         return [secret("owner", {"a": value}, immutable=True, annotations={"estate.dev/recreate": "true"})]

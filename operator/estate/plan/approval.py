@@ -7,8 +7,10 @@ from dataclasses import dataclass
 from estate.model.identity import Identity
 from estate.model.json import digest
 from estate.model.wording import listing
+from estate.plan import order
 from estate.plan.leaving import Departure, Grant
 from estate.plan.outcome import Action
+from estate.plan.peers import ANY
 
 _LEAVING = (Action.DELETE, Action.WITHDRAW, Action.RELEASE)
 
@@ -38,9 +40,14 @@ class Proposal:
 
 def change_of(departure: Departure, takes: tuple[str, ...] = ()) -> ProposedChange:
     live, waives = departure.orphan.live, departure.hold.waives if departure.hold else frozenset()
-    waives = waives | departure.gives_up if departure.gives_up else waives
-    if departure.owns:
-        takes += (f"what it owns: {listing(departure.owns, 5)}",)
+    waives = waives | departure.waivers if departure.waivers else waives
+    if departure.given_up:  # first and apart, so that no long list of harmless objects hides one
+        named = ["whatever another Estate declares in it" if ANY in each else str(each) for each in departure.given_up]
+        takes = (f"what would otherwise stay: {listing(named, 20)}", *takes)
+    if others := sorted(set(departure.owns).difference(departure.given_up)):
+        takes += (f"what it owns: {listing(others, 5)}",)
+    if departure.verb is Action.DELETE and departure.identity.group_kind == order.ESTATE:
+        takes += ("its members, unless it releases them",)
     if departure.unlisted:
         takes += (f"whatever it owns of kinds that could not be listed: {listing(departure.unlisted, 5)}",)
     return ProposedChange(live.identity, live.api_version, departure.verb, live.uid, takes=takes, waives=waives)

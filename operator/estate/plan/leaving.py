@@ -97,10 +97,11 @@ class Departure:
     orphan: Orphan
     verb: Action
     hold: Hold | None
-    gives_up: frozenset[str] = frozenset()  # what approving it would delete along with it
+    waivers: frozenset[str] = frozenset()  # that approving it would grant, for what goes with it
     instead_of: Hold | None = None  # the hold that the Estate's deletion has turned into this release
     unanswered: Sequence[EstateRef] = ()  # sharers that a withdrawal has stopped waiting for
-    owns: Sequence[Identity] = ()  # the members that the garbage collector would delete after it
+    owns: Sequence[Identity] = ()  # what the garbage collector would, or might, delete after it
+    given_up: Sequence[Identity] = ()  # of that and of its contents, what stays unless it is approved
     unlisted: Sequence[str] = ()  # the kinds in which it may own more
 
     @property

@@ -58,10 +58,17 @@ class Dependent(NamedTuple):
     unread: Identity | None = None  # an owner of it whose own owners are unknown, so that it only might
 
 
+class Cascade(NamedTuple):
+    hold: Hold | None
+    waivers: frozenset[str]  # what an approval would waive
+    given_up: list[Identity]  # the objects behind those
+
+
 class _Obstacle(NamedTuple):
     message: str
-    waiver: str | None  # None if the same approval would remove it, so that it must then be waited for
+    waiver: str | None  # None if it must be waited for: the same approval would remove it, or it is being handed over
     lasting: bool
+    about: Identity | None = None
 
 
 @dataclass
@@ -79,6 +86,11 @@ class Needs:
     def __post_init__(self) -> None:
         going = (each for each in self._orphans if each.deleted_at and self._subject.believes(each.identity))
         self._last_wave = max(going, key=order.leaving_wave, default=None)
+        self._moving = {  # our orphans that another Estate has yet to join. No approval overrides that.
+            each.identity
+            for each in self._orphans
+            if each.role(self._subject.ref) and set(self._claimed.get(each.identity, ())).difference(each.estates)
+        }
         self._judged: dict[Identity, Departure] = {}
         self._awaiting_inputs: set[Identity] = set()  # with what they own
         self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each reason
@@ -99,8 +111,8 @@ class Needs:
         contents: Contents | None,
         dependents: Sequence[tuple[Dependent, Hold]],
         unlisted: Sequence[str],
-    ) -> tuple[Hold | None, frozenset[str]]:
-        """For what the cluster would delete with it, and is to stay. Also what an approval would give up.
+    ) -> Cascade:
+        """For what the cluster would delete with it, and is to stay.
 
         Each dependent comes with what holds it, apart from its owner.
         """
@@ -108,16 +120,20 @@ class Needs:
         obstacles += (self._dependent(each, hold) for each, hold in dependents if hold.reason != "Grace")
         blind = f"it may own members of a kind that cannot be listed: {listing(unlisted, 3)}"
         obstacles += (_Obstacle(blind, f"dependents in {kind}", False) for kind in unlisted)
+        obstacles = [each._replace(waiver=None) if each.about in self._moving else each for each in obstacles]
         waived = departure.orphan.waived(departure.verb)
         waivers = frozenset(each.waiver for each in obstacles if each.waiver)
+        given_up = sorted({each.about for each in obstacles if each.waiver and each.about})
         if not (left := [each for each in obstacles if each.waiver not in waived]):
-            return next((hold for _, hold in dependents if hold.reason == "Grace"), None), waivers
+            return Cascade(next((hold for _, hold in dependents if hold.reason == "Grace"), None), waivers, given_up)
+        moving = next((each.about for each in left if each.about in self._moving), None)
+        message = f"{left[0].message}; {self._way_out}"
+        message = f"it waits until {moving}, which would go with it, is handed over" if moving else message
         again = self._now + (_RETRY_SECONDS if unlisted or (contents and contents.server_failed) else _RELIST_SECONDS)
         # No watch tells what is inside. That only matters once nothing else stands in the way.
         timed = departure.orphan.grant or not is_protected(departure.identity, self._subject.spec.prune)
         lasting = any(each.lasting for each in left)
-        message = f"{left[0].message}; {self._way_out}"
-        return Hold("Protected", message, again if timed else None, lasting=lasting), waivers
+        return Cascade(Hold("Protected", message, again if timed else None, lasting=lasting), waivers, given_up)
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
         return self._child(departure), self._order(departure), self._wave(departure)
@@ -206,11 +222,11 @@ class Needs:
                 held.append((live.identity, ours.hold.reason))
         for identity, reason in sorted(held):
             waiver = None if reason in NEEDS_APPROVAL else f"{identity} {reason}"
-            yield _Obstacle(f"deleting it would delete {identity}, which is held as {reason}", waiver, False)
+            yield _Obstacle(f"deleting it would delete {identity}, which is held as {reason}", waiver, False, identity)
         for identity, waiver in sorted(staying.items()):
             unknown = "another Estate may declare something in it, and has more objects than its status can list"
             known = f"deleting it would delete {identity}, which is to stay"
-            yield _Obstacle(unknown if identity == contents.place else known, waiver, True)
+            yield _Obstacle(unknown if identity == contents.place else known, waiver, True, identity)
         for kind in contents.unlisted:
             message = f"its contents are unknown, because the account could not list {listing(contents.unlisted, 3)}"
             yield _Obstacle(message, kind, False)
@@ -220,16 +236,15 @@ class Needs:
         waiver = f"{self._terms(live, Contents(self._now, estates=live.estates))} {state}"
         if dependent.unread:
             message = f"it may own {live.identity} by way of {dependent.unread}, which could not be read"
-            return _Obstacle(message, waiver, False)
-        return _Obstacle(
-            f"deleting it would delete {live.identity}, which it owns and which {state}", waiver, hold.lasting
-        )
+            return _Obstacle(message, waiver, False, live.identity)
+        message = f"deleting it would delete {live.identity}, which it owns and which {state}"
+        return _Obstacle(message, waiver, hold.lasting, live.identity)
 
     def _terms(self, live: Observed, contents: Contents) -> str:
         """An approval gives an object up as it then stood, and not once somebody has taken it or marked it."""
         estates = {*self._claimed.get(live.identity, ()), *(ref for ref in live.estates if ref in contents.estates)}
         marks = ["declared"] * (live.identity in contents.declared) + ["kept"] * live.prune_disabled
-        return " ".join(map(str, (live.identity, *sorted(estates), *marks)))
+        return " ".join(map(str, (live.identity, live.uid, *sorted(estates), *marks)))
 
     def _stays(self, live: Observed, ours: Departure | None, contents: Contents) -> bool:
         """Unprotecting Namespaces or CRDs gives up strangers' objects in them, but not those marked to stay."""

@@ -148,19 +148,18 @@ class _PruneStep:
     def _with_needs(self, departure: Departure) -> Departure:
         if departure.verb is Action.RELEASE:
             return departure
-        own, inside = departure.hold, None
-        identity = departure.identity
+        own, identity, inside = departure.hold, departure.identity, None
         contents = self._facts.contents_of(identity) if order.is_container(identity) else None
         dependents, unlisted = self._facts.dependents.get(identity, ()), self._facts.unlisted.get(identity, ())
         if departure.verb is Action.DELETE and (contents or dependents or unlisted):
             held = [(each, hold) for each in dependents if (hold := self._hold_of(each))]
-            inside, gives_up = self._needs.cascade(departure, contents, held, unlisted)
+            inside, waivers, given_up = self._needs.cascade(departure, contents, held, unlisted)
             owns = [each.live.identity for each in dependents]
-            departure = replace(departure, gives_up=gives_up, owns=owns, unlisted=unlisted)
+            departure = replace(departure, waivers=waivers, given_up=given_up, owns=owns, unlisted=unlisted)
         if own and own.reason == "AwaitingApproval" and inside and inside.reason == "Protected":
             return replace(departure, hold=inside)  # the same approval ends both, so the graver one is shown
         if own and not (inside and own.reason in ("Protected", "Grace")):
-            return departure
+            return departure  # its own hold comes earlier in the order of guards
         if not (holds := list(filter(None, (inside, own, *self._needs.ordered(departure))))):
             return departure
         return replace(departure, hold=replace(holds[0], lasting=any(each.lasting for each in holds)))

@@ -31,8 +31,9 @@ async def is_due(
 async def _is_safe(subject: Subject, client: MemberClient, peers: Peers, target: Observed) -> bool:
     identity, finder, safe = target.identity, Dependents(subject, client, peers), False
     async for dependents in finder.until_prompt(target):
-        if unlisted := listing(finder.unlisted(identity), 3):
-            raise ApiError(503, f"it is not recreated while {unlisted} cannot be listed, since it may own some")
+        unknown = [*finder.unlisted(identity), *sorted({str(each.unread) for each in dependents if each.unread})]
+        if unknown and all(each.unread for each in dependents):
+            raise ApiError(503, f"it is not recreated while {listing(unknown, 3)} cannot be read, which it may own")
         vital = (await lifelines(subject, client, [identity], [subject.account]))[subject.account]
         contents = await list_contents(client, peers, identity) if order.is_container(identity) else None
         safe = recreate.is_safe(identity, await peers.sharers([target]), vital, contents, dependents)
