@@ -238,7 +238,8 @@ class Needs:
             message = f"it may own {live.identity} by way of {dependent.unread}, which could not be read"
             return _Obstacle(message, waiver, False, live.identity)
         message = f"deleting it would delete {live.identity}, which it owns and which {state}"
-        return _Obstacle(message, waiver, hold.lasting, live.identity)
+        is_routine = hold.reason == "AwaitingApproval"  # such orphans would crowd the others out of the plan's list
+        return _Obstacle(message, waiver, hold.lasting, None if is_routine else live.identity)
 
     def _terms(self, live: Observed, contents: Contents) -> str:
         """An approval gives an object up as it then stood, and not once somebody has taken it or marked it."""
