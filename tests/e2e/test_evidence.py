@@ -423,13 +423,41 @@ def test_optional_variables_wait_for_an_estate_that_has_yet_to_apply_its_own(sit
     assert site.uid("ConfigMap", "moving") == uid
 
 
+def test_two_estates_each_take_over_the_variables_that_they_read(site):
+    def variables(name, value):
+        return [config_map(f"keep-{name}-{value}"), config_map(name, {"KEY": value})]
+
+    one, two = site.estate("one", variables("b", "old")).ready(), site.estate("two", variables("a", "old")).ready()
+    one.declare(substituteFrom=[{"configMap": "a"}]).ready(), two.declare(substituteFrom=[{"configMap": "b"}]).ready()
+    one.declare(variables("a", "new"), prune={"grace": "1h"}), two.declare(variables("b", "new"), prune={"grace": "1h"})
+    one.holds(Grace=["b", "keep-b-old"]), two.holds(Grace=["a", "keep-a-old"])
+    one.declare(prune={"grace": "0s"}), two.declare(prune={"grace": "0s"})
+    one.settled(), two.settled()
+    assert [site.get("ConfigMap", name)["data"] for name in "ab"] == [{"KEY": "new"}] * 2
+
+
+def test_a_revert_that_hands_required_variables_back_holds_what_they_had_replaced(site):
+    objects, spec = [KEEP, config_map("${NAME}")], {"substituteFrom": [{"configMap": "vars"}]}
+    platform = site.estate("platform", [config_map("stays"), config_map("vars", {"NAME": "old"})]).ready()
+    shop, uid = site.estate("shop", objects, prune={"grace": "1h"}, **spec).ready(), site.uid("ConfigMap", "old")
+    shop.declare([*objects, config_map("vars", {"NAME": "new"})])
+    platform.declare([config_map("stays")]).settled(), shop.holds(Grace=["old"])
+    platform.declare([config_map("stays"), config_map("vars", {"NAME": "old"})], suspend=True).refused("Suspended")
+    shop.declare(objects, prune={"grace": "0s"}).holds(Unconfirmed=["old"], Claimed=["vars"])
+    assert site.uid("ConfigMap", "old") == uid
+
+
 def test_an_object_moves_with_the_variables_that_come_to_name_it(site, git):
-    giver = site.estate("giver", [KEEP, config_map("vars", {"NAME": "other"}), MOVING, config_map("dropped")]).ready()
+    site.grant_everything()
+    site.remove_later("CustomResourceDefinition", site.kube.apply(crd(site.group))["metadata"]["name"])
+    dropped = [config_map("dropped"), manifest(f"{site.group}/v1", "Widget", "first")]  # the variables leave after it
+    giver = site.estate("giver", [KEEP, config_map("vars", {"NAME": "other", "STALE": "x"}), MOVING, *dropped]).ready()
     theirs, uid = Folder(git, "taker"), site.uid("ConfigMap", "moving")
     theirs.estate(site, substituteFrom=[{"configMap": "vars"}]).ready()
     theirs.commit(config_map("vars", {"NAME": "moving"}), config_map("${NAME}"))
     giver.declare([KEEP]).settled()
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+    assert site.get("ConfigMap", "vars")["data"] == {"NAME": "moving"}
 
 
 @pytest.mark.parametrize("optional", [True, False])
@@ -440,6 +468,8 @@ def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_e
     parent.declare(**reads).ready()
     eventually(lambda: site.get("ConfigMap", "moving"))
     parent.declare([KEEP])
+    if not optional:  # the parent would break itself
+        parent.holds(Unconfirmed=["child"], Ordered=["vars"]), parent.declare(substituteFrom=[])
     eventually(lambda: site.names("ConfigMap") == {"keep"} and site.names("Estate") == {"parent"})
 
 
@@ -499,7 +529,7 @@ def test_an_estate_that_would_adopt_its_variables_answers_once_it_has(site, git)
     spec = {"policy": {"existing": "Adopt"}, "substituteFrom": [{"configMap": "vars"}], "dependsOn": CLOSED}
     taker = theirs.estate(site, **spec)
     message = giver.declare([KEEP]).holds(Unconfirmed=["moving", "dropped"])["moving"]
-    assert "(InputsNotApplied) may declare it. Let it finish changing its own variables" in message
+    assert "(InputsNotApplied) may declare it. Settle the variables or values" in message
     taker.declare(dependsOn=[]), giver.settled()
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
 

@@ -10,8 +10,8 @@ from estate.model.json import encode
 from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.plan.desired import prepare
-from estate.plan.outcome import APPLIED, Outcome, Record, Standing
-from estate.plan.own_inputs import doubt
+from estate.plan.outcome import APPLIED, Action, Outcome, Record, Standing
+from estate.plan.own_inputs import doubt, excused
 from estate.plan.peers import INPUTS_NOT_APPLIED as NOT_APPLIED
 from estate.plan.peers import INPUTS_NOT_PRUNED as NOT_PRUNED
 from estate.plan.scope import Bounds
@@ -34,7 +34,7 @@ OPTIONAL = MAP | {"optional": True}
         (MAP, {}, {"A": "2"}, {"A": "1"}, "estate-kept", NOT_APPLIED),
         (MAP, {}, {}, {"A": "1"}, "forced", None),
         (OPTIONAL, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
-        (MAP, {}, None, {"A": "1"}, OURS, None),
+        (MAP, {}, None, {"A": "1"}, OURS, NOT_PRUNED),
         (MAP, {}, {"A": "2"}, {"A": "1"}, "estate:team/other", NOT_APPLIED),
         (MAP, {}, {}, {"A": "1"}, "estate:team/other", None),
         (OPTIONAL, {"estate.dev/prune": "disabled"}, None, {"A": "1"}, OURS, None),
@@ -61,11 +61,22 @@ def test_an_adoption_may_overwrite_any_key(declared, expected):
     assert doubt(SHOP, *found, {}) is expected
 
 
-def test_dropped_variables_that_a_controller_owns_now_are_not_waited_for():
-    spec, desired, read = rendered(OPTIONAL, {}, None, {"A": "1"}, OURS)
-    for live in read.values():
-        live["metadata"]["ownerReferences"] = [{"apiVersion": "v1", "kind": "Pod", "name": "maker", "uid": "1"}]
-    assert doubt(SHOP, spec, desired, read, {}) is None
+@pytest.mark.parametrize(
+    ("refs", "verb", "sharer_reads", "expected"),
+    [
+        ([OPTIONAL], Action.DELETE, False, [NOT_PRUNED]),
+        ([MAP], Action.DELETE, False, []),
+        ([OPTIONAL, MAP | {"key": "A"}], Action.DELETE, False, []),
+        ([], Action.DELETE, True, []),
+        ([MAP], Action.WITHDRAW, False, [NOT_APPLIED, NOT_PRUNED]),
+        ([], Action.WITHDRAW, True, [NOT_APPLIED, NOT_PRUNED]),
+        ([SECRET], Action.WITHDRAW, False, []),
+    ],
+)
+def test_a_change_to_variables_does_not_wait_for_the_doubts_that_it_may_end(refs, verb, sharer_reads, expected):
+    spec = Spec.model_validate({"source": {"inline": ""}, "substituteFrom": refs})
+    found = excused(SHOP, spec, Identity("", "ConfigMap", "team", "vars"), verb, sharer_reads=sharer_reads)
+    assert found == {each.cause for each in expected}
 
 
 def test_a_contribution_adopts_nothing():

@@ -19,8 +19,9 @@ from estate.model.fields import MISSING, Path
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
+from estate.model.spec import Spec
 from estate.model.status import Rendered
-from estate.plan import conflicts, peers
+from estate.plan import conflicts, own_inputs, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
@@ -127,8 +128,8 @@ class Peers:
         # Any Estate may adopt a stray or contribute to it, whatever its `shared`.
         reaching = {p: [ref for ref in known if peers.reaches(known[ref], p)] for p in set(map(place_of, strays))}
         joiners |= {stray: reaching[place_of(stray)] for stray in strays}
-        sharers = (ref for live in objects for ref in live.estates if ref in known and not known[ref].deleting)
-        concerned = set(sharers).union(*joiners.values()) - {self._subject.ref}
+        sharers = {ref for live in objects for ref in live.estates if ref in known and not known[ref].deleting}
+        concerned = sharers.union(*joiners.values()) - {self._subject.ref}
 
         found, trusted = {ref: answer(ref) for ref in concerned}, self._subject.trusted_namespaces
         writable: dict[EstateRef, Writable] = {}
@@ -150,7 +151,9 @@ class Peers:
         self._of_claimers = self._of_claimers.after(started, between, now)
         self._of_others = self._of_others.after(between, now, now)
         unserved = {ref for ref in strangers if not known[ref].status.conditions}
-        return Survey(joiners, found, writable, unserved, inside)
+        specs = ((ref, known[ref].spec) for ref in sharers)
+        inputs = {ref: own_inputs.objects_read(ref, spec) for ref, spec in specs if isinstance(spec, Spec)}
+        return Survey(joiners, found, writable, unserved, inside, inputs)
 
     async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
         """Those objects, and any within the place, that an Estate with a say is known to declare in any role."""

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from estate.model.identity import EstateRef, Identity
+from estate.model.identity import EstateRef
 from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, NEVER, Answer, Takers, Unknown
+from estate.plan.peers import NEVER, Answer, Takers, Unknown
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -19,7 +19,6 @@ _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
 _TARGET_UNKNOWN = Unknown("TargetUnknown")
-_OWN_INPUTS = {INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause}
 
 
 @dataclass(slots=True)
@@ -86,8 +85,9 @@ class Confirmation:
         _ask(self.asks.standing, claimers, since)
 
     def unanswered(self, departure: Departure, current: Round) -> list[EstateRef]:
-        sharers = ((ref, self._facts.peers.answers.get(ref)) for ref in departure.orphan.live.estates)
-        return [ref for ref, answer in sharers if answer and (answer.doubt or answer.as_of < current.since)]
+        known = self._facts.peers.answers
+        sharers = _excusing(departure, {ref: known[ref] for ref in departure.orphan.live.estates if ref in known})
+        return [ref for ref, answer in sharers.items() if answer.doubt or answer.as_of < current.since]
 
     def _is_listed(self, departure: Departure, since: float) -> bool:
         lists = [(self._facts.listed_at, since)]
@@ -108,38 +108,32 @@ class Confirmation:
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
         unsure = self._takers.unsure(at_stake)
-        is_input = own_inputs.is_pruned_first(facts.subject.ref, facts.subject.spec, departure.orphan.live)
-        if (key := (targets, sharers, unsure, current, waived, is_input)) not in self._tallies:
+        if (key := (targets, sharers, unsure, current, waived, departure.excused)) not in self._tallies:
             answers: dict[EstateRef, Answer] = {}
             for target in targets:
                 answers.update(self._takers.of(target))
-            if sharers is not None:
-                answers = self._for_a_withdrawal(identity, answers, sharers, current)
-            answers |= self._own_answer()
-            if is_input:  # or it would wait for its own delete, or for that of an Estate that waits for it
-                answers |= {ref: replace(e, doubt=None) for ref, e in answers.items() if e.doubt == INPUTS_NOT_PRUNED}
+            answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers)
+            answers = _excusing(departure, answers | self._own_answer())
             for ref in () if withdrawing else unsure:
                 answers[ref] = replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN)
+            if withdrawing and self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
+                answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
             self._tallies[key] = self._count(answers, current, waived)
         return self._tallies[key]
 
     def _for_a_withdrawal(
-        self, identity: Identity, takers: Mapping[EstateRef, Answer], sharers: Iterable[EstateRef], current: Round
+        self, takers: Mapping[EstateRef, Answer], sharers: Iterable[EstateRef]
     ) -> dict[EstateRef, Answer]:
         """Others may declare the fields that we give up. No object is lost, so only a sharer that fails holds it."""
         known = self._facts.peers.answers
         answers = {ref: replace(each, doubt=None) if each.doubt else each for ref, each in takers.items()}
-        for ref in known.keys() & sharers:
-            waits_for_us = known[ref].doubt == INPUTS_NOT_APPLIED and own_inputs.could_be_read(ref, identity)
-            answers[ref] = replace(known[ref], doubt=None) if waits_for_us else known[ref]
-        patient = self._now < current.began + HANDOVER_SECONDS
-        return {ref: each for ref, each in answers.items() if patient or each.doubt}
+        return answers | {ref: known[ref] for ref in sharers if ref in known}
 
     def _own_answer(self) -> dict[EstateRef, Answer]:
         cause, answer = self._facts.cause, self._facts.source
         if isinstance(cause, Deleting):
             return {}
-        failed = answer.doubt and answer.doubt.cause not in _OWN_INPUTS
+        failed = answer.doubt and answer.doubt.cause not in own_inputs.CAUSES
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
     def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
@@ -162,7 +156,7 @@ class Confirmation:
             return _Tally(False, False, None, self._renewed(heard, current, slow))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        waives, for_inputs = frozenset(map(answer_waiver, causes)), INPUTS_NOT_PRUNED.cause in causes.values()
+        waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.CAUSES.intersection(causes.values())
         hold = Hold("Unconfirmed", self._explain(causes), again, waives, for_inputs=for_inputs) if causes else None
         return _Tally(bool(pending), bool(failed), hold, None)
 
@@ -201,9 +195,14 @@ class Confirmation:
         source = f"the source has not confirmed that it is still undeclared ({causes.get(ours)})"
         why = named if ours not in causes else f"{source}, and {named}" if others else source
         advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
-        if _OWN_INPUTS.issuperset(causes.values()):
-            advice = "Let it finish changing its own variables or values"
+        if own_inputs.CAUSES.issuperset(causes.values()):
+            advice = "Settle the variables or values that it both declares and reads"
         return f"{why}. {advice}, or {self._facts.way_out}"
+
+
+def _excusing(departure: Departure, answers: dict[EstateRef, Answer]) -> dict[EstateRef, Answer]:
+    excused = (ref for ref, each in answers.items() if each.doubt and each.doubt.cause in departure.excused)
+    return answers | {ref: replace(answers[ref], doubt=None) for ref in excused}
 
 
 def _ask(questions: dict[EstateRef, float], estates: Iterable[EstateRef], since: float) -> None:

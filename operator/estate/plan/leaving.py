@@ -89,7 +89,7 @@ class Hold:
     lasting: bool = False  # waiting will not end it, so an Estate that is being deleted releases the object
     endless: bool = False  # an Estate that is being deleted waits for its cause anyway, so no time-out ends it
     asking: bool = False  # it only waits for the answers of a round that has just begun
-    for_inputs: bool = False  # it waits for an Estate to prune its own variables or values
+    for_inputs: frozenset[str] = frozenset()  # those of its causes that are doubts about variables or values
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,6 +103,7 @@ class Departure:
     owns: Sequence[Identity] = ()  # what the garbage collector would, or might, delete after it
     given_up: Sequence[Identity] = ()  # of that and of its contents, what stays unless it is approved
     unlisted: Sequence[str] = ()  # the kinds in which it may own more
+    excused: frozenset[str] = frozenset()  # the doubts about variables or values that wait for this departure
 
     @property
     def identity(self) -> Identity:

@@ -12,7 +12,7 @@ from estate.model.json import Json, dig, digest
 from estate.model.observed import Observed
 from estate.model.spec import Prune
 from estate.model.wording import listing
-from estate.plan import order, own_inputs
+from estate.plan import order
 from estate.plan.leaving import NEEDS_APPROVAL, Departure, Hold, is_protected
 from estate.plan.outcome import Action
 from estate.plan.peers import is_within
@@ -92,13 +92,13 @@ class Needs:
             if each.role(self._subject.ref) and set(self._claimed.get(each.identity, ())).difference(each.estates)
         }
         self._judged: dict[Identity, Departure] = {}
-        self._awaiting_inputs: set[Identity] = set()  # with what they own
+        self._awaiting_inputs: dict[Identity, frozenset[str]] = {}  # with what they own
         self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each reason
 
     def add(self, departure: Departure) -> None:
         self._judged[departure.identity] = departure
         if departure.hold and departure.hold.for_inputs:
-            self._awaiting_inputs.update([departure.identity, *departure.owns])
+            self._awaiting_inputs |= dict.fromkeys([departure.identity, *departure.owns], departure.hold.for_inputs)
         if self._is_awaited(departure) and (hold := departure.instead_of or departure.hold):
             cause = "Kept" if departure.instead_of else "Asking" if hold.asking else hold.reason
             if cause != "Kept" and departure.verb is Action.DELETE and departure.orphan.follows:
@@ -154,9 +154,8 @@ class Needs:
         return None
 
     def _waits_for(self, held: Departure, departure: Departure) -> bool:
-        """What is held until variables are pruned cannot hold the Estate's own in turn."""
-        subject, waits = self._subject, held.identity in self._awaiting_inputs
-        return waits and own_inputs.is_pruned_first(subject.ref, subject.spec, departure.orphan.live)
+        """What is held until variables have changed cannot hold that change in turn."""
+        return not departure.excused.isdisjoint(self._awaiting_inputs.get(held.identity, ()))
 
     def _order(self, departure: Departure) -> Hold | None:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""

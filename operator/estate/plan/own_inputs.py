@@ -13,11 +13,12 @@ from estate.plan import conflicts, entries
 from estate.plan.annotations import ApplyMode
 from estate.plan.conflicts import Resolution
 from estate.plan.desired import Declared, Desired
-from estate.plan.outcome import Record, Standing
+from estate.plan.outcome import Action, Record, Standing
 from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, Unknown
-from estate.plan.policy import is_settled, other_owners
+from estate.plan.policy import is_settled
 from estate.plan.scope import Bounds
 
+CAUSES = frozenset({INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause})
 _SECTIONS = ("data", "binaryData")
 
 
@@ -44,19 +45,15 @@ def objects_read(estate: EstateRef, spec: Spec) -> set[Identity]:
     return {each.identity for each in _inputs(estate, spec)}
 
 
-def could_be_read(estate: EstateRef, identity: Identity) -> bool:
-    """For an Estate whose spec is not at hand."""
-    return identity[:3] in (("", "ConfigMap", estate.namespace), ("", "Secret", estate.namespace))
+def excused(estate: EstateRef, spec: Spec, orphan: Identity, verb: Action, *, sharer_reads: bool) -> frozenset[str]:
+    """The doubts that cannot hold this change to variables or values, since they may end only after it.
 
-
-def is_pruned_first(estate: EstateRef, spec: Spec, orphan: Observed) -> bool:
-    """Whether another render follows its prune. None follows a release, or the delete of a required input."""
-    uses = [each for each in _inputs(estate, spec) if each.identity == orphan.identity]
-    if not uses or not orphan.role(estate) or spec.policy.orphans != "Delete" or orphan.prune_disabled:
-        return False
-    is_withdrawn = orphan.role(estate) is Role.CONTRIBUTOR or other_owners(orphan, estate, orphan.estates)
-    is_deleted = all(each.is_optional for each in uses) and not orphan.foreign_owners(manager_name(estate))
-    return bool(is_withdrawn or is_deleted) and Bounds(estate, spec.scope).covers(orphan.identity)
+    No render follows the delete of a required input, so that waits like any other.
+    """
+    uses = [each for each in _inputs(estate, spec) if each.identity == orphan]
+    if verb is Action.DELETE:
+        return frozenset([INPUTS_NOT_PRUNED.cause] if uses and all(each.is_optional for each in uses) else ())
+    return CAUSES if uses or sharer_reads else frozenset()
 
 
 def doubt(
@@ -70,7 +67,9 @@ def doubt(
             if not all(_stays(estate, spec, declared, each, live) for each in differing):
                 return INPUTS_NOT_APPLIED
     dropped = (Observed.of(live) for identity, live in read.items() if identity not in desired.named)
-    return INPUTS_NOT_PRUNED if any(is_pruned_first(estate, spec, each) for each in dropped) else None
+    orphans = (each for each in dropped if each.role(estate) and Bounds(estate, spec.scope).covers(each.identity))
+    may_go = spec.policy.orphans == "Delete" and not all(each.prune_disabled for each in orphans)
+    return INPUTS_NOT_PRUNED if may_go else None
 
 
 def _is_applied(estate: EstateRef, spec: Spec, declared: Declared, live: Json | None, record: Record | None) -> bool:

@@ -57,6 +57,7 @@ class Survey:
     writable: Mapping[EstateRef, Writable] = field(default_factory=dict)  # for those that we do not trust
     unserved: Collection[EstateRef] = ()  # no operator has ever written their status
     inside: Collection[Identity] = ()  # what they declare in an orphaned Namespace or CRD, whether or not it exists
+    inputs: Mapping[EstateRef, Collection[Identity]] = field(default_factory=dict)  # the sharers' variables and values
 
     @property
     def read_at(self) -> float:
@@ -191,8 +192,8 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
         return Answer()
     owns, spares = _identities(rendered.claims), _identities(rendered.spares)
     is_cut = rendered.total_claims > len(owns) or (rendered.total_spares or 0) > len(spares)
-    excusable = rendered.failure in (None, INPUTS_NOT_PRUNED.cause)  # which must not hide the cut
-    doubt = "TooManyClaims" if is_cut and excusable else rendered.failure
+    excusable = rendered.failure in (None, INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause)
+    doubt = "TooManyClaims" if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
     return Answer(as_of, owns, Unknown(doubt) if doubt else None, took=took, may_own=may_own, spares=spares)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 
 from estate.model.identity import Identity
 from estate.model.schema import seconds
-from estate.plan import backoff, leaving, order
+from estate.plan import backoff, leaving, order, own_inputs
 from estate.plan.confirmation import HANDOVER_SECONDS, Asks, Confirmation
 from estate.plan.leaving import Departure, Hold, Orphan, Situation
 from estate.plan.needs import TO_STAY, Dependent, Needs
@@ -128,7 +128,10 @@ class _PruneStep:
 
     def _judge(self, departure: Departure) -> Departure:
         """The rules that follow an orphan's own guards, in order."""
-        departure = self._with_needs(departure)
+        subject, identity, read = self._subject, departure.identity, self._facts.peers.inputs
+        sharer_reads = any(identity in read.get(ref, ()) for ref in departure.orphan.live.estates)
+        excused = own_inputs.excused(subject.ref, subject.spec, identity, departure.verb, sharer_reads=sharer_reads)
+        departure = self._with_needs(replace(departure, excused=excused) if excused else departure)
         if isinstance(self._facts.cause, Deleting):
             departure = self._on_deletion(departure)
         if departure.hold and departure.hold.reason == "Claimed":
