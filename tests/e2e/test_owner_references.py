@@ -52,14 +52,20 @@ def test_a_plan_names_what_an_owner_takes_with_it(site, stays):
     eventually(lambda: site.get("ConfigMap", "owner") is None)
 
 
-def test_no_approval_of_its_owner_gives_up_what_is_being_handed_over(site):
+@pytest.mark.parametrize("giver", ["shop", "third"])
+def test_no_approval_of_its_owner_gives_up_what_is_being_handed_over(site, giver):
     estate, child = site.estate("shop", [KEEP, OWNER]).ready(), config_map("child")
     taker = site.estate("taker", [config_map("child")], suspend=True)
     child["metadata"]["ownerReferences"] = reference(site)
-    uid = estate.declare([KEEP, OWNER, child]).ready() and site.uid("ConfigMap", "child")
-    assert "is handed over" in estate.declare([KEEP]).holds(Protected=["owner"], Claimed=["child"])["owner"]
+    if giver == "shop":
+        estate.declare([KEEP, OWNER, child]).ready()
+    else:
+        site.estate(giver, [config_map("stays"), child]).ready().declare([config_map("stays")]).holds(Claimed=["child"])
+    uid, holds = site.uid("ConfigMap", "child"), {"Protected": ["owner"]}
+    holds |= {"Claimed": ["child"]} if giver == "shop" else {}
+    assert "taker has joined that" in estate.declare([KEEP]).holds(**holds)["owner"]
     estate.approve()
-    estate.reconcile().holds(Protected=["owner"], Claimed=["child"])
+    estate.reconcile().holds(**holds)
     taker.declare(suspend=False), estate.settled()
     assert (site.uid("ConfigMap", "child"), site.get("ConfigMap", "owner")) == (uid, None)
 
@@ -408,7 +414,9 @@ def test_a_cluster_scoped_owner_of_a_claim_is_not_recreated(site):
     estate = site.estate("shop", priority(1), scope={"clusterResources": True}).ready()
     site.create(claim("data"))
     give(site, CLAIM[0], "data", reference(site, site.namespace, "PriorityClass", "scheduling.k8s.io/v1"))
-    assert "may not be changed" in estate.declare(priority(2)).refused("ApplyFailed")
+    message = estate.declare(priority(2)).refused("ApplyFailed")
+    assert "may not be changed" in message
+    assert f"It is not recreated, because that would delete {CLAIM[0]} {site.namespace}/data" in message
 
 
 def test_a_custom_hook_that_owns_a_claim_fails_rather_than_being_skipped(site):

@@ -86,11 +86,6 @@ class Needs:
     def __post_init__(self) -> None:
         going = (each for each in self._orphans if each.deleted_at and self._subject.believes(each.identity))
         self._last_wave = max(going, key=order.leaving_wave, default=None)
-        self._moving = {  # our orphans that another Estate has yet to join. No approval overrides that.
-            each.identity
-            for each in self._orphans
-            if each.role(self._subject.ref) and set(self._claimed.get(each.identity, ())).difference(each.estates)
-        }
         self._judged: dict[Identity, Departure] = {}
         self._awaiting_inputs: dict[Identity, frozenset[str]] = {}  # with what they own
         self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each reason
@@ -120,20 +115,30 @@ class Needs:
         obstacles += (self._dependent(each, hold) for each, hold in dependents if hold.reason != "Grace")
         blind = f"it may own members of a kind that cannot be listed: {listing(unlisted, 3)}"
         obstacles += (_Obstacle(blind, f"dependents in {kind}", False) for kind in unlisted)
-        obstacles = [each._replace(waiver=None) if each.about in self._moving else each for each in obstacles]
+        along = (*(self._inside(contents) if contents else ()), *(each.live for each, _ in dependents))
+        moving = {live.identity: obstacle for live in along if (obstacle := self._handover(live))}
+        obstacles = [*moving.values(), *(each for each in obstacles if each.about not in moving)]
         waived = departure.orphan.waived(departure.verb)
         waivers = frozenset(each.waiver for each in obstacles if each.waiver)
         given_up = sorted({each.about for each in obstacles if each.waiver and each.about})
         if not (left := [each for each in obstacles if each.waiver not in waived]):
             return Cascade(next((hold for _, hold in dependents if hold.reason == "Grace"), None), waivers, given_up)
-        moving = next((each.about for each in left if each.about in self._moving), None)
-        message = f"{left[0].message}; {self._way_out}"
-        message = f"it waits until {moving}, which would go with it, is handed over" if moving else message
+        message = left[0].message if moving else f"{left[0].message}; {self._way_out}"
         again = self._now + (_RETRY_SECONDS if unlisted or (contents and contents.server_failed) else _RELIST_SECONDS)
         # No watch tells what is inside. That only matters once nothing else stands in the way.
         timed = departure.orphan.grant or not is_protected(departure.identity, self._subject.spec.prune)
         lasting = any(each.lasting for each in left)
         return Cascade(Hold("Protected", message, again if timed else None, lasting=lasting), waivers, given_up)
+
+    def _handover(self, live: Observed) -> _Obstacle | None:
+        """For a member that an Estate has yet to join, and can. No approval overrides that."""
+        owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
+        takers = sorted(set(self._claimed.get(live.identity, ())) - owners)
+        is_controlled = any(each.controller and not each.declared_by for each in live.owners)
+        if not owners or not takers or is_controlled:
+            return None
+        message = f"it would take along {live.identity}, so it waits until the Estate {takers[0]} has joined that"
+        return _Obstacle(f"{message}, or no longer declares it", None, True)
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
         return self._child(departure), self._order(departure), self._wave(departure)
@@ -203,24 +208,28 @@ class Needs:
             return bool(on_its_way) and departure.verb is Action.DELETE
         return departure.verb is not Action.WITHDRAW
 
+    def _inside(self, contents: Contents) -> list[Observed]:
+        """We know our own orphans without a list."""
+        listed, place = {live.identity for live in contents.objects}, contents.place if contents.unlisted else None
+        ours = (each.orphan.live for i, each in self._judged.items() if i not in listed and is_within(i, place))
+        return [*contents.objects, *ours]
+
     def _obstacles(self, contents: Contents) -> Iterator[_Obstacle]:
         staying, held = {identity: f"{identity} declared" for identity in contents.declared}, []
         listed = {live.identity for live in contents.objects}
         for identity in self._claimed.keys() - listed:
             if is_within(identity, contents.place):  # it may be created at any moment
                 staying[identity] = " ".join(map(str, (identity, *sorted(self._claimed[identity]))))
-        place = contents.place if contents.unlisted else None  # we know our own orphans without a list
-        unlisted = [each.orphan.live for i, each in self._judged.items() if i not in listed and is_within(i, place)]
-        for live in (*contents.objects, *unlisted):
+        for live in self._inside(contents):
             ours = self._judged.get(live.identity)
             if live.deleted_at is not None:
                 continue
             if self._stays(live, ours, contents):
                 staying[live.identity] = self._terms(live, contents)
             elif ours and ours.hold and ours.hold.reason != "Grace":
-                held.append((live.identity, ours.hold.reason))
-        for identity, reason in sorted(held):
-            waiver = None if reason in NEEDS_APPROVAL else f"{identity} {reason}"
+                held.append((live.identity, live.uid, ours.hold.reason))
+        for identity, uid, reason in sorted(held):
+            waiver = None if reason in NEEDS_APPROVAL else f"{identity} {uid} {reason}"
             yield _Obstacle(f"deleting it would delete {identity}, which is held as {reason}", waiver, False, identity)
         for identity, waiver in sorted(staying.items()):
             unknown = "another Estate may declare something in it, and has more objects than its status can list"

@@ -1,7 +1,7 @@
 """`estate.dev/recreate`: the one case in which a declared object is deleted."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
@@ -31,14 +31,18 @@ def is_wanted(subject: Subject, step: Step, target: Observed, refusal: str) -> b
     return asked and ours and not kept and not is_protected(target.identity, subject.spec.prune)
 
 
-def is_safe(
+def why_unsafe(
     target: Identity,
     sharers: Collection[EstateRef],
     lifelines: Collection[Identity],
     contents: Contents | None,
-    dependents: Collection[Dependent],
-) -> bool:
+    dependents: Sequence[Dependent],
+) -> str | None:
     """The contents of a Namespace or CRD would not come back with it, nor would the members and claims that it owns."""
-    empty = contents is not None and not contents.objects and not contents.unlisted
-    shared = sharers or order.comes_with_its_namespace(target)
-    return not shared and not dependents and target not in lifelines and (empty or not order.is_container(target))
+    if sharers or order.comes_with_its_namespace(target):
+        return "others use it too"
+    if dependents:
+        return f"that would delete {dependents[0].live.identity}"
+    if order.is_container(target) and (contents is None or contents.objects or contents.unlisted):
+        return "it is not known to be empty"
+    return "the Estate's own rights rest on it" if target in lifelines else None

@@ -25,19 +25,22 @@ async def is_due(
     except ApiError as error:
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
-    return await _is_safe(subject, client, peers, step.target)
+    if why := await _why_unsafe(subject, client, peers, step.target):
+        refusal.message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"  # for status
+    return why is None
 
 
-async def _is_safe(subject: Subject, client: MemberClient, peers: Peers, target: Observed) -> bool:
-    identity, finder, safe = target.identity, Dependents(subject, client, peers), False
+async def _why_unsafe(subject: Subject, client: MemberClient, peers: Peers, target: Observed) -> str | None:
+    identity, finder = target.identity, Dependents(subject, client, peers)
+    why: str | None = "nothing is known of it"
     async for dependents in finder.until_prompt(target):
         unknown = [*finder.unlisted(identity), *sorted({str(each.unread) for each in dependents if each.unread})]
         if unknown and all(each.unread for each in dependents):
             raise ApiError(503, f"it is not recreated while {listing(unknown, 3)} cannot be read, which it may own")
         vital = (await lifelines(subject, client, [identity], [subject.account]))[subject.account]
         contents = await list_contents(client, peers, identity) if order.is_container(identity) else None
-        safe = recreate.is_safe(identity, await peers.sharers([target]), vital, contents, dependents)
-    return safe
+        why = recreate.why_unsafe(identity, await peers.sharers([target]), vital, contents, dependents)
+    return why
 
 
 async def delete(client: MemberClient, resource: Resource, target: Observed, version: str) -> None:
