@@ -66,7 +66,9 @@ def test_no_approval_of_its_owner_gives_up_what_is_being_handed_over(site, giver
     assert "taker has joined that" in estate.declare([KEEP]).holds(**holds)["owner"]
     estate.approve()
     estate.reconcile().holds(**holds)
-    taker.declare(suspend=False), estate.settled()
+    taker.declare(suspend=False)
+    eventually(lambda: site.members_of("ConfigMap", "child") == {"taker": "owner"})
+    estate.reconcile().settled()
     assert (site.uid("ConfigMap", "child"), site.get("ConfigMap", "owner")) == (uid, None)
 
 

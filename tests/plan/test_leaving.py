@@ -130,12 +130,12 @@ ROWS = [
     (facts(SPACE, ONE, spec=UNPROTECTED, contents=holding(ONE), peers=CLAIMED), {}, ("Delete", "Protected")),
     (facts(SPACE, ONE, spec=UNPROTECTED, contents=holding(ONE), peers=DOUBTED), {}, ("Delete", "Protected")),
     (facts(SPACE, ONE, contents=holding(ONE), peers=CLAIMED), approved(), ("Delete", "Protected")),
-    (facts(SPACE, contents=holding(CLAIM)), approved(str(CLAIM.identity)), ("Delete", None)),
+    (facts(SPACE, contents=holding(CLAIM)), approved(f"{CLAIM.identity} {CLAIM.uid}"), ("Delete", None)),
     (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY), peers=CLAIMED), {}, ("Delete", "Protected")),
     (facts(SPACE, spec=UNPROTECTED, contents=holding(STRAY), peers=DOUBTED), {}, ("Delete", "Unconfirmed")),
     (
         facts(SPACE, contents=holding(replace(CLAIM, prune_disabled=True))),
-        approved(str(CLAIM.identity)),
+        approved(f"{CLAIM.identity} {CLAIM.uid}"),
         ("Delete", "Protected"),
     ),
     (
