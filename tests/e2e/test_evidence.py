@@ -461,16 +461,17 @@ def test_an_object_moves_with_the_variables_that_come_to_name_it(site, git):
 
 
 @pytest.mark.parametrize("optional", [True, False])
-def test_a_child_and_the_variables_that_it_and_its_parent_read_do_not_wait_for_each_other(site, optional):
-    reads = {"substituteFrom": [{"configMap": "vars", "optional": optional}]}
-    child = manifest("estate.dev/v1alpha1", "Estate", "child", spec={"source": {"inline": text_of([MOVING])}, **reads})
-    parent = site.estate("parent", [KEEP, config_map("vars"), child], prune={"unprotect": ["Estate"]}).ready()
-    parent.declare(**reads).ready()
-    eventually(lambda: site.get("ConfigMap", "moving"))
-    parent.declare([KEEP])
-    if not optional:  # the parent would break itself
-        parent.holds(Unconfirmed=["child"], Ordered=["vars"]), parent.declare(substituteFrom=[])
-    eventually(lambda: site.names("ConfigMap") == {"keep"} and site.names("Estate") == {"parent"})
+def test_a_child_goes_before_the_variables_that_it_and_its_parent_read(site, optional):
+    reads = {"substituteFrom": [{"configMap": "vars", "optional": optional}], "substituteMode": "Flux"}
+    spec = {"source": {"inline": text_of([config_map("data-${ENV:=dev}")])}, "substitute": {"OTHER": "set"}, **reads}
+    spec |= {"deletionPolicy": "Release", "prune": {"grace": "0s"}}
+    objects = [KEEP, config_map("vars", {"ENV": "prod"})]
+    parent = site.estate("parent", objects, prune={"unprotect": ["Estate"]}).ready()
+    parent.declare([*objects, manifest("estate.dev/v1alpha1", "Estate", "child", spec=spec)], **reads).ready()
+    parent.declare([KEEP]).holds(Unconfirmed=["child"], Ordered=["vars"])
+    parent.approve() if optional else parent.declare(substituteFrom=[])
+    eventually(lambda: site.names("Estate") == {"parent"} and site.get("ConfigMap", "vars") is None)
+    assert site.names("ConfigMap") == {"keep", "data-prod"}
 
 
 def test_dropped_variables_do_not_wait_for_a_custom_resource_whose_owner_waits_for_them(site):

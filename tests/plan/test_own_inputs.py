@@ -71,6 +71,8 @@ def test_an_adoption_may_overwrite_any_key(declared, expected):
         ([MAP], Action.WITHDRAW, False, [NOT_APPLIED, NOT_PRUNED]),
         ([], Action.WITHDRAW, True, [NOT_APPLIED, NOT_PRUNED]),
         ([SECRET], Action.WITHDRAW, False, []),
+        ([MAP], Action.RELEASE, False, [NOT_PRUNED]),
+        ([], Action.RELEASE, True, []),
     ],
 )
 def test_a_change_to_variables_does_not_wait_for_the_doubts_that_it_may_end(refs, verb, sharer_reads, expected):

@@ -143,16 +143,16 @@ class Confirmation:
         """
         overdue, since = self._now - current.since > PROMPT_SECONDS, current.since
         slow = current.slow if self._now <= current.slow_until else frozenset()
-        excused = {ref for ref in answers if waived & {answer_waiver(ref), str(ref.identity)}} if waived else ()
+        exempt = {ref for ref in answers if waived & {answer_waiver(ref), str(ref.identity)}} if waived else ()
         unanswered = (ref for ref, each in answers.items() if each.as_of < since)
         pending = [ref for ref in unanswered if not (ref in slow and answers[ref].as_of > NEVER)]
-        pending = [ref for ref in pending if ref not in excused] if overdue and excused else pending
-        doubts = ((ref, each.doubt) for ref, each in answers.items() if each.doubt and ref not in excused)
+        pending = [ref for ref in pending if ref not in exempt] if overdue and exempt else pending
+        doubts = ((ref, each.doubt) for ref, each in answers.items() if each.doubt and ref not in exempt)
         failed = {ref: doubt.cause for ref, doubt in doubts if answers[ref].as_of >= since or ref in slow}
         _ask(self.asks.pending, pending, since)
         _ask(self.asks.standing, failed, since)
         if not pending and not failed:
-            heard = {ref: each for ref, each in answers.items() if ref not in excused and ref not in slow}
+            heard = {ref: each for ref, each in answers.items() if ref not in exempt and ref not in slow}
             return _Tally(False, False, None, self._renewed(heard, current, slow))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None

@@ -154,18 +154,18 @@ class Needs:
             waives = frozenset([str(identity)])
             if child is None or child.verb is not Action.DELETE:
                 return Hold("Ordered", message, waives=waives, lasting=True)
-            if child.hold and child.hold.reason != "Grace" and not self._waits_for(child, departure):
+            if child.hold and child.hold.reason != "Grace":
                 return Hold("Ordered", message, waives=frozenset() if child.hold.reason in NEEDS_APPROVAL else waives)
         return None
 
-    def _waits_for(self, held: Departure, departure: Departure) -> bool:
-        """What is held until variables have changed cannot hold that change in turn."""
+    def _is_held_for(self, held: Departure, departure: Departure) -> bool:
+        """A custom resource that is held until variables have changed cannot hold that change in turn."""
         return not departure.excused.isdisjoint(self._awaiting_inputs.get(held.identity, ()))
 
     def _order(self, departure: Departure) -> Hold | None:
         """A custom resource needs its controller to run its finalizers, and we cannot tell which object that is."""
         awaited = self._awaited_before(departure).items()
-        before = {cause: each for cause, each in awaited if cause != "Asking" and not self._waits_for(each, departure)}
+        before = {cause: e for cause, e in awaited if cause != "Asking" and not self._is_held_for(e, departure)}
         if departure.orphan.follows or any(order.rank(e) < order.AWAITED_RANKS for e in departure.owns):
             before.pop("Following", None)  # those wait for their owners
         if not before or ORDER in departure.orphan.waived(departure.verb):

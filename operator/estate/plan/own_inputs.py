@@ -51,9 +51,10 @@ def excused(estate: EstateRef, spec: Spec, orphan: Identity, verb: Action, *, sh
     No render follows the delete of a required input, so that waits like any other.
     """
     uses = [each for each in _inputs(estate, spec) if each.identity == orphan]
-    if verb is Action.DELETE:
-        return frozenset([INPUTS_NOT_PRUNED.cause] if uses and all(each.is_optional for each in uses) else ())
-    return CAUSES if uses or sharer_reads else frozenset()
+    if verb is Action.WITHDRAW:
+        return CAUSES if uses or sharer_reads else frozenset()
+    renders_again = uses and (verb is Action.RELEASE or all(each.is_optional for each in uses))
+    return frozenset([INPUTS_NOT_PRUNED.cause] if renders_again else ())
 
 
 def doubt(
