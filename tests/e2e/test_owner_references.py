@@ -53,7 +53,7 @@ def test_a_plan_names_what_an_owner_takes_with_it(site, stays):
 
 
 @pytest.mark.parametrize("giver", ["shop", "third"])
-def test_no_approval_of_its_owner_gives_up_what_is_being_handed_over(site, giver):
+def test_an_owner_waits_for_a_handover_and_offers_no_approval(site, giver):
     estate, child = site.estate("shop", [KEEP, OWNER]).ready(), config_map("child")
     taker = site.estate("taker", [config_map("child")], suspend=True)
     child["metadata"]["ownerReferences"] = reference(site)
@@ -61,11 +61,9 @@ def test_no_approval_of_its_owner_gives_up_what_is_being_handed_over(site, giver
         estate.declare([KEEP, OWNER, child]).ready()
     else:
         site.estate(giver, [config_map("stays"), child]).ready().declare([config_map("stays")]).holds(Claimed=["child"])
-    uid, holds = site.uid("ConfigMap", "child"), {"Protected": ["owner"]}
-    holds |= {"Claimed": ["child"]} if giver == "shop" else {}
-    assert "taker has joined that" in estate.declare([KEEP]).holds(**holds)["owner"]
-    estate.approve()
-    estate.reconcile().holds(**holds)
+    uid, held = site.uid("ConfigMap", "child"), ["owner", "child"] if giver == "shop" else ["owner"]
+    assert "taker has joined that" in estate.declare([KEEP]).holds(Claimed=held)["owner"]
+    assert "plan" not in estate.status
     taker.declare(suspend=False)
     eventually(lambda: site.members_of("ConfigMap", "child") == {"taker": "owner"})
     estate.reconcile().settled()

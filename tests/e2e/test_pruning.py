@@ -142,6 +142,22 @@ def test_copies_of_the_marker_are_not_orphans(site):
     assert site.get("Endpoints", "external") is None
 
 
+def test_members_of_a_kind_that_the_account_cannot_list_still_hold_their_crd(site, new_site):
+    site.grant(rule("apiextensions.k8s.io", "customresourcedefinitions", "*"))
+    (team := new_site()).grant_everything()
+    name, widget = f"widgets.{site.group}", manifest(f"{site.group}/v1", "Widget", "data")
+    platform = site.estate("platform", [KEEP, crd(site.group)], scope=WIDE).ready()
+    giver = team.estate("giver", [KEEP, widget]).ready()
+    taker = team.estate("taker", [widget], suspend=True)
+    giver.declare([KEEP]).holds(Claimed=["data"])
+    platform.declare([KEEP]).holds(Claimed=[name])
+    giver.declare(policy={"orphans": "Report"}).holds(Policy=["data"]), taker.delete()
+    platform.reconcile().holds(Protected=[name])
+    assert platform.status["plan"]["changes"][0]["takes"][0].endswith(f"stay: Widget {team.namespace}/data")
+    platform.approve()
+    eventually(lambda: site.get("CustomResourceDefinition", name) is None)
+
+
 def test_a_dropped_crd_is_held_and_the_plan_names_what_would_go_with_it(site):
     site.grant_everything()
     estate = site.estate("shop", [KEEP, crd(site.group)], scope=WIDE).ready()

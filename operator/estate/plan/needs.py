@@ -38,6 +38,7 @@ class Contents:
     estates: Collection[EstateRef] = ()  # the other Estates that exist, of those named on the objects
     server_failed: bool = False  # a list failed for a reason that may soon pass
     place: Identity | None = None  # stands for all that could be in it
+    without_members: Collection[str] = ()  # the unlisted kinds of which not even the members are among `objects`
 
     def without(self, deleted: Collection[str]) -> Self:
         return replace(self, objects=[live for live in self.objects if live.uid not in deleted])
@@ -66,7 +67,7 @@ class Cascade(NamedTuple):
 
 class _Obstacle(NamedTuple):
     message: str
-    waiver: str | None  # None if it must be waited for: the same approval would remove it, or it is being handed over
+    waiver: str | None  # None if the same approval would remove it, so that it must then be waited for
     lasting: bool
     about: Identity | None = None
 
@@ -111,34 +112,35 @@ class Needs:
 
         Each dependent comes with what holds it, apart from its owner.
         """
+        along = (*(self._inside(contents) if contents else ()), *(e.live for e, _ in dependents if not e.unread))
+        if handover := next(filter(None, map(self._handover, along)), None):
+            return Cascade(handover, frozenset(), [])
         obstacles = list(self._obstacles(contents)) if contents else []
         obstacles += (self._dependent(each, hold) for each, hold in dependents if hold.reason != "Grace")
         blind = f"it may own members of a kind that cannot be listed: {listing(unlisted, 3)}"
         obstacles += (_Obstacle(blind, f"dependents in {kind}", False) for kind in unlisted)
-        along = (*(self._inside(contents) if contents else ()), *(each.live for each, _ in dependents))
-        moving = {live.identity: obstacle for live in along if (obstacle := self._handover(live))}
-        obstacles = [*moving.values(), *(each for each in obstacles if each.about not in moving)]
         waived = departure.orphan.waived(departure.verb)
         waivers = frozenset(each.waiver for each in obstacles if each.waiver)
         given_up = sorted({each.about for each in obstacles if each.waiver and each.about})
         if not (left := [each for each in obstacles if each.waiver not in waived]):
             return Cascade(next((hold for _, hold in dependents if hold.reason == "Grace"), None), waivers, given_up)
-        message = left[0].message if moving else f"{left[0].message}; {self._way_out}"
+        message = f"{left[0].message}; {self._way_out}"
         again = self._now + (_RETRY_SECONDS if unlisted or (contents and contents.server_failed) else _RELIST_SECONDS)
         # No watch tells what is inside. That only matters once nothing else stands in the way.
         timed = departure.orphan.grant or not is_protected(departure.identity, self._subject.spec.prune)
         lasting = any(each.lasting for each in left)
         return Cascade(Hold("Protected", message, again if timed else None, lasting=lasting), waivers, given_up)
 
-    def _handover(self, live: Observed) -> _Obstacle | None:
+    def _handover(self, live: Observed) -> Hold | None:
         """For a member that an Estate has yet to join, and can. No approval overrides that."""
         owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
-        takers = sorted(set(self._claimed.get(live.identity, ())) - owners)
-        is_controlled = any(each.controller and not each.declared_by for each in live.owners)
-        if not owners or not takers or is_controlled:
-            return None
-        message = f"it would take along {live.identity}, so it waits until the Estate {takers[0]} has joined that"
-        return _Obstacle(f"{message}, or no longer declares it", None, True)
+        for taker in sorted(set(self._claimed.get(live.identity, ())) - owners) if owners else ():
+            if not any(each.controller for each in live.foreign_owners(marker.manager_name(taker))):
+                message = f"it would take along {live.identity}, so it waits until the Estate {taker} has joined that"
+                return Hold(
+                    "Claimed", f"{message}, or no longer declares it", self._now + _RELIST_SECONDS, lasting=True
+                )
+        return None
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
         return self._child(departure), self._order(departure), self._wave(departure)
@@ -237,7 +239,7 @@ class Needs:
             yield _Obstacle(unknown if identity == contents.place else known, waiver, True, identity)
         for kind in contents.unlisted:
             message = f"its contents are unknown, because the account could not list {listing(contents.unlisted, 3)}"
-            yield _Obstacle(message, kind, False)
+            yield _Obstacle(message, f"{kind} with members" if kind in contents.without_members else kind, False)
 
     def _dependent(self, dependent: Dependent, hold: Hold) -> _Obstacle:
         live, state = dependent.live, "is to stay" if hold is TO_STAY else f"is held as {hold.reason}"

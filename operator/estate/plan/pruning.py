@@ -159,8 +159,8 @@ class _PruneStep:
             inside, waivers, given_up = self._needs.cascade(departure, contents, held, unlisted)
             owns = [each.live.identity for each in dependents]
             departure = replace(departure, waivers=waivers, given_up=given_up, owns=owns, unlisted=unlisted)
-        if own and own.reason == "AwaitingApproval" and inside and inside.reason == "Protected":
-            return replace(departure, hold=inside)  # the same approval ends both, so the graver one is shown
+        if own and own.reason == "AwaitingApproval" and inside and inside.reason != "Grace":
+            return replace(departure, hold=inside)  # the graver one is shown
         if own and not (inside and own.reason in ("Protected", "Grace")):
             return departure  # its own hold comes earlier in the order of guards
         if not (holds := list(filter(None, (inside, own, *self._needs.ordered(departure))))):

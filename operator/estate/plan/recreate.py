@@ -42,7 +42,7 @@ def why_unsafe(
     if sharers or order.comes_with_its_namespace(target):
         return "others use it too"
     if dependents:
-        return f"that would delete {dependents[0].live.identity}"
+        return f"that would delete {dependents[0].live.identity}. If that may go, drop or delete it first"
     if order.is_container(target) and (contents is None or contents.objects or contents.unlisted):
         return "it is not known to be empty"
     return "the Estate's own rights rest on it" if target in lifelines else None

@@ -18,6 +18,7 @@ from estate.plan.subject import Subject
 async def is_due(
     subject: Subject, client: MemberClient, peers: Peers, resource: Resource, step: Step, refusal: ApiError
 ) -> bool:
+    """If it is wanted but unsafe, the reason is added to `refusal`, which goes to status."""
     if step.target is None or not recreate.is_wanted(subject, step, step.target, refusal.message):
         return False
     try:
@@ -26,7 +27,7 @@ async def is_due(
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
     if why := await _why_unsafe(subject, client, peers, step.target):
-        refusal.message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"  # for status
+        refusal.message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
     return why is None
 
 

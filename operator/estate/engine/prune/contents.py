@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
+from estate.cluster.members import SELECTOR
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.model.identity import Identity
@@ -29,9 +30,10 @@ async def list_contents(
         resources = [r for r in catalog.preferred.values() if r.crd_name == container.name]
         unlisted = [] if resources else [container.name]  # a CRD that serves no version still has its objects
         place = Identity(*resources[0].group_kind, ANY, "") if resources else None
-    selection = Selection(container.name if container.group_kind == NAMESPACE else "", metadata_only=True)
+    namespace = container.name if container.group_kind == NAMESPACE else ""
+    selection, labelled = Selection(namespace, metadata_only=True), Selection(namespace, SELECTOR, metadata_only=True)
     found: list[Observed] = []
-    codes: set[int] = set()
+    codes, blind = set[int](), set[str]()
 
     async def list_kind(resource: Resource) -> None:
         try:
@@ -39,10 +41,17 @@ async def list_contents(
         except ApiError as error:
             unlisted.append(resource.kind)
             codes.add(error.code)
+            await list_members(resource)
+
+    async def list_members(resource: Resource) -> None:
+        """With the operator's rights, or an approval of the kind would give them up unseen."""
+        try:
+            found.extend(map(Observed.of, await client.members.api.list(resource, labelled)))
+        except ApiError:
+            blind.add(resource.kind)
 
     await client.workers.each(resources, list_kind)
     ours = {identity for identity in declared if is_within(identity, place)}
     theirs = await peers.declared({live.identity for live in found}, place)
-    return Contents(
-        started, found, sorted(unlisted), ours | theirs, await peers.sharers(found), bool(codes - {403}), place
-    )
+    sharers = await peers.sharers(found)
+    return Contents(started, found, sorted(unlisted), ours | theirs, sharers, bool(codes - {403}), place, blind)
