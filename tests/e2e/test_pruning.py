@@ -14,6 +14,7 @@ from tests.harness.manifests import (
     deployment,
     job,
     manifest,
+    rule,
     secret,
     service,
     stateful_set,
