@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import pytest
 
+from tests.harness.folders import Folder
 from tests.harness.hooks import annotated, end
 from tests.harness.kube import KubeError
 from tests.harness.manifests import claim, config_map, contribution, crd, job, manifest, rule, secret, stateful_set
@@ -68,6 +69,15 @@ def test_an_owner_waits_for_a_handover_and_offers_no_approval(site, giver):
     eventually(lambda: site.members_of("ConfigMap", "child") == {"taker": "owner"})
     estate.reconcile().settled()
     assert (site.uid("ConfigMap", "child"), site.get("ConfigMap", "owner")) == (uid, None)
+
+
+def test_a_suspended_estate_is_asked_until_it_no_longer_claims_what_an_orphan_owns(site, git):
+    estate, _ = owning(site, config_map("child"))
+    theirs = Folder(git, "taker", config_map("child"))
+    theirs.estate(site, suspend=True, interval="1s")
+    estate.declare([KEEP]).holds(Claimed=["owner"], Owned=["child"])
+    theirs.commit()
+    eventually(lambda: site.get("ConfigMap", "owner") is None)
 
 
 def test_an_approval_does_not_give_up_a_new_claim_of_the_same_name(site):

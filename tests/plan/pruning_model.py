@@ -8,6 +8,7 @@ import random
 from dataclasses import dataclass, field, replace
 
 from estate.model.identity import EstateRef
+from estate.model.marker import Role
 from estate.plan import approval, pruning
 from estate.plan.leaving import answer_waiver
 from estate.plan.needs import Contents
@@ -104,6 +105,8 @@ class Model:
                     break
         reported = {each.identity: each.hold and each.hold.reason for each in self.decision.to_approve}
         orphans = self.members.keys() - (() if self.deleting else self.sources[SHOP].head.keys())
+        if INSIDE.identity in self.members.keys() - orphans:  # nobody in the model joins what we still declare
+            orphans -= {each.identity for each in self.decision.departures if each.hold and each.hold.claimers}
         assert reported.keys() == orphans, f"an orphan neither left nor awaits approval: {self.decision.departures}"
         assert set(reported.values()) <= {"Protected", "Ordered"} and not (self.deleting and reported)
 
@@ -185,9 +188,12 @@ class Model:
     def join(self):
         """Another Estate joins one of our orphans, and we withdraw."""
         ours = () if self.deleting else self.enforced or ()
-        for source in (self.sources[ref] for ref in self.known if ref != STRANGER and not self.sources[ref].suspended):
-            for identity in source.answer.owns & self.members.keys() - set(ours):
-                self.others[identity] = replace(self.members.pop(identity), estates={NEIGHBOUR: "owner"})
+        for ref in (ref for ref in self.known if ref != STRANGER and not self.sources[ref].suspended):
+            owns = self.sources[ref].answer.owns
+            for identity in owns & self.members.keys() - set(ours):
+                self.others[identity] = replace(self.members.pop(identity), estates={NEIGHBOUR: Role.OWNER})
+            for live in [live for identity, live in self.others.items() if identity in owns]:
+                self.others[live.identity] = replace(live, estates={**live.estates, ref: Role.OWNER})
 
     def any_source(self):
         return self.sources[self.chance.choice([SHOP, NEIGHBOUR, OTHER, LATE])]

@@ -72,6 +72,20 @@ def test_the_plan_names_a_member_of_a_crd_that_an_orphan_owns(control_plane, kub
         assert f"{site.namespace}/data" in str(estate.status["plan"])
 
 
+def test_a_crd_waits_for_the_handover_of_a_member_that_its_account_cannot_list(control_plane, site, new_site):
+    site.grant(rule("apiextensions.k8s.io", "customresourcedefinitions", "*"))
+    (team := new_site()).grant_everything()
+    name, keep, widget = f"widgets.{site.group}", config_map("keep"), manifest(f"{site.group}/v1", "Widget", "data")
+    site.remove_later("CustomResourceDefinition", name)
+    with namespaced(control_plane, [site, team]) as replica:
+        replica.start()
+        platform = site.estate("platform", [keep, crd(site.group)], scope={"clusterResources": True}).ready()
+        giver = team.estate("giver", [keep, widget]).ready()
+        team.estate("taker", [widget], suspend=True)
+        giver.declare([keep]).holds(Claimed=["data"])
+        assert f"Widget {team.namespace}/data" in platform.declare([keep]).holds(Claimed=[name])[name]
+
+
 def test_another_namespace_is_left_alone(operator, home, site):
     unserved = site.estate("shop", [config_map("one")])
     scope = {"namespaces": ["*"]}

@@ -90,6 +90,7 @@ class Hold:
     endless: bool = False  # an Estate that is being deleted waits for its cause anyway, so no time-out ends it
     asking: bool = False  # it only waits for the answers of a round that has just begun
     for_inputs: frozenset[str] = frozenset()  # those of its causes that are doubts about variables or values
+    claimers: Sequence[EstateRef] = ()  # the Estates whose join it waits for
 
 
 @dataclass(frozen=True, slots=True)
@@ -181,9 +182,8 @@ def apply_incomplete(orphan: Orphan, verb: Action, at: Situation) -> Hold | None
 
 def claimed(orphan: Orphan, verb: Action, at: Situation) -> Hold | None:
     if orphan.claimed_by and is_last_owner(orphan, at):
-        return Hold(
-            "Claimed", f"the Estate {orphan.claimed_by[0]} declares it; it is handed over once that one has joined"
-        )
+        message = f"the Estate {orphan.claimed_by[0]} declares it; it is handed over once that one has joined"
+        return Hold("Claimed", message, claimers=orphan.claimed_by)
     return None
 
 

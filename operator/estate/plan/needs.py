@@ -38,7 +38,7 @@ class Contents:
     estates: Collection[EstateRef] = ()  # the other Estates that exist, of those named on the objects
     server_failed: bool = False  # a list failed for a reason that may soon pass
     place: Identity | None = None  # stands for all that could be in it
-    without_members: Collection[str] = ()  # the unlisted kinds of which not even the members are among `objects`
+    members_unknown: Collection[str] = ()  # the unlisted kinds of which not even the members are among `objects`
 
     def without(self, deleted: Collection[str]) -> Self:
         return replace(self, objects=[live for live in self.objects if live.uid not in deleted])
@@ -49,7 +49,8 @@ class Contents:
             elsewhere = identity.namespace and container.group_kind == order.CRD
             names[identity.kind].append(f"{identity.namespace}/{identity.name}" if elsewhere else identity.name)
         lines = sorted(f"{kind}: {listing(found, 5)}" for kind, found in names.items())
-        return (*lines[:30], *([f"could not be listed: {listing(self.unlisted, 5)}"] if self.unlisted else []))
+        gaps = {"could not be listed": self.unlisted, "nor even their members": sorted(self.members_unknown)}
+        return (*lines[:30], *(f"{gap}: {listing(kinds, 5)}" for gap, kinds in gaps.items() if kinds))
 
 
 class Dependent(NamedTuple):
@@ -112,8 +113,7 @@ class Needs:
 
         Each dependent comes with what holds it, apart from its owner.
         """
-        along = (*(self._inside(contents) if contents else ()), *(e.live for e, _ in dependents if not e.unread))
-        if handover := next(filter(None, map(self._handover, along)), None):
+        if handover := self._handover(contents, [each.live for each, _ in dependents]):
             return Cascade(handover, frozenset(), [])
         obstacles = list(self._obstacles(contents)) if contents else []
         obstacles += (self._dependent(each, hold) for each, hold in dependents if hold.reason != "Grace")
@@ -131,16 +131,23 @@ class Needs:
         lasting = any(each.lasting for each in left)
         return Cascade(Hold("Protected", message, again if timed else None, lasting=lasting), waivers, given_up)
 
-    def _handover(self, live: Observed) -> Hold | None:
-        """For a member that an Estate has yet to join, and can. No approval overrides that."""
+    def _handover(self, contents: Contents | None, dependents: Iterable[Observed]) -> Hold | None:
+        """For a member that an Estate has yet to join, and can, or for what may be one. No approval overrides that."""
+        along = (*(self._inside(contents) if contents else ()), *dependents)
+        moving = {live.identity: takers for live in along if (takers := self._takers(live))}
+        if contents and contents.members_unknown:
+            hidden = (i for i in self._claimed if i.kind in contents.members_unknown and is_within(i, contents.place))
+            moving |= {identity: sorted(self._claimed[identity]) for identity in hidden}
+        if not moving:
+            return None
+        first, claimers = min(moving), sorted({ref for takers in moving.values() for ref in takers})
+        message = f"it would take along {first}, so it waits until the Estate {moving[first][0]} has joined that"
+        return Hold("Claimed", f"{message}, or no longer declares it", self._now + _RELIST_SECONDS, claimers=claimers)
+
+    def _takers(self, live: Observed) -> list[EstateRef]:
         owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
-        for taker in sorted(set(self._claimed.get(live.identity, ())) - owners) if owners else ():
-            if not any(each.controller for each in live.foreign_owners(marker.manager_name(taker))):
-                message = f"it would take along {live.identity}, so it waits until the Estate {taker} has joined that"
-                return Hold(
-                    "Claimed", f"{message}, or no longer declares it", self._now + _RELIST_SECONDS, lasting=True
-                )
-        return None
+        others = sorted(set(self._claimed.get(live.identity, ())) - owners) if owners else ()
+        return [ref for ref in others if not any(e.controller for e in live.foreign_owners(marker.manager_name(ref)))]
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
         return self._child(departure), self._order(departure), self._wave(departure)
@@ -239,7 +246,7 @@ class Needs:
             yield _Obstacle(unknown if identity == contents.place else known, waiver, True, identity)
         for kind in contents.unlisted:
             message = f"its contents are unknown, because the account could not list {listing(contents.unlisted, 3)}"
-            yield _Obstacle(message, f"{kind} with members" if kind in contents.without_members else kind, False)
+            yield _Obstacle(message, f"{kind} and its members" if kind in contents.members_unknown else kind, False)
 
     def _dependent(self, dependent: Dependent, hold: Hold) -> _Obstacle:
         live, state = dependent.live, "is to stay" if hold is TO_STAY else f"is held as {hold.reason}"

@@ -134,8 +134,8 @@ class _PruneStep:
         departure = self._with_needs(replace(departure, excused=excused) if excused else departure)
         if isinstance(self._facts.cause, Deleting):
             departure = self._on_deletion(departure)
-        if departure.hold and departure.hold.reason == "Claimed":
-            self._confirmation.keep_asking(departure.orphan.claimed_by, departure.orphan.since)
+        if departure.hold and departure.hold.claimers:
+            self._confirmation.keep_asking(departure.hold.claimers, departure.orphan.since)
         contents = self._facts.contents.get(departure.identity) if departure.verb is Action.DELETE else None
         hold = departure.hold or self._refused(departure) or self._confirm(departure)
         if hold is None and departure.verb is not Action.RELEASE:

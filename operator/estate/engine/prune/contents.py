@@ -8,6 +8,7 @@ from estate.cluster.errors import ApiError
 from estate.cluster.members import SELECTOR
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
+from estate.engine.prune.listings import Listings
 from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.resource import Resource
@@ -31,9 +32,9 @@ async def list_contents(
         unlisted = [] if resources else [container.name]  # a CRD that serves no version still has its objects
         place = Identity(*resources[0].group_kind, ANY, "") if resources else None
     namespace = container.name if container.group_kind == NAMESPACE else ""
-    selection, labelled = Selection(namespace, metadata_only=True), Selection(namespace, SELECTOR, metadata_only=True)
+    selection, listings = Selection(namespace, metadata_only=True), Listings(client, as_user=peers.is_command)
     found: list[Observed] = []
-    codes, blind = set[int](), set[str]()
+    codes: set[int] = set()
 
     async def list_kind(resource: Resource) -> None:
         try:
@@ -41,17 +42,12 @@ async def list_contents(
         except ApiError as error:
             unlisted.append(resource.kind)
             codes.add(error.code)
-            await list_members(resource)
-
-    async def list_members(resource: Resource) -> None:
-        """With the operator's rights, or an approval of the kind would give them up unseen."""
-        try:
-            found.extend(map(Observed.of, await client.members.api.list(resource, labelled)))
-        except ApiError:
-            blind.add(resource.kind)
+            # With the operator's rights, or an approval of the kind would give its members up unseen.
+            found.extend(await listings.objects(resource, namespace, SELECTOR))
 
     await client.workers.each(resources, list_kind)
     ours = {identity for identity in declared if is_within(identity, place)}
     theirs = await peers.declared({live.identity for live in found}, place)
-    sharers = await peers.sharers(found)
-    return Contents(started, found, sorted(unlisted), ours | theirs, sharers, bool(codes - {403}), place, blind)
+    sharers, server_failed = await peers.sharers(found), bool(codes - {403})
+    unknown = listings.unlisted(namespace)
+    return Contents(started, found, sorted(unlisted), ours | theirs, sharers, server_failed, place, unknown)
