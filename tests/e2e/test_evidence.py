@@ -423,7 +423,8 @@ def test_optional_variables_wait_for_an_estate_that_has_yet_to_apply_its_own(sit
     assert site.uid("ConfigMap", "moving") == uid
 
 
-def test_two_estates_each_take_over_the_variables_that_they_read(site):
+@pytest.mark.parametrize("orphans", ["Delete", "Release"])
+def test_two_estates_each_take_over_the_variables_that_they_read(site, orphans):
     def variables(name, value):
         return [config_map(f"keep-{name}-{value}"), config_map(name, {"KEY": value})]
 
@@ -431,9 +432,10 @@ def test_two_estates_each_take_over_the_variables_that_they_read(site):
     one.declare(substituteFrom=[{"configMap": "a"}]).ready(), two.declare(substituteFrom=[{"configMap": "b"}]).ready()
     one.declare(variables("a", "new"), prune={"grace": "1h"}), two.declare(variables("b", "new"), prune={"grace": "1h"})
     one.holds(Grace=["b", "keep-b-old"]), two.holds(Grace=["a", "keep-a-old"])
-    one.declare(prune={"grace": "0s"}), two.declare(prune={"grace": "0s"})
+    for each in (one, two):
+        each.declare(prune={"grace": "0s"}, policy={"orphans": orphans})
     one.settled(), two.settled()
-    assert [site.get("ConfigMap", name)["data"] for name in "ab"] == [{"KEY": "new"}] * 2
+    assert [site.members_of("ConfigMap", name) for name in "ab"] == [{"one": "owner"}, {"two": "owner"}]
 
 
 def test_a_revert_that_hands_required_variables_back_holds_what_they_had_replaced(site):
@@ -461,17 +463,22 @@ def test_an_object_moves_with_the_variables_that_come_to_name_it(site, git):
 
 
 @pytest.mark.parametrize("optional", [True, False])
-def test_a_child_goes_before_the_variables_that_it_and_its_parent_read(site, optional):
+def test_a_child_goes_before_the_variables_that_it_and_its_parent_read(site, git, optional):
     reads = {"substituteFrom": [{"configMap": "vars", "optional": optional}], "substituteMode": "Flux"}
-    spec = {"source": {"inline": text_of([config_map("data-${ENV:=dev}")])}, "substitute": {"OTHER": "set"}, **reads}
+    spec = {
+        "source": Folder(git, "child", config_map("data-${ENV:=dev}")).source,
+        "substitute": {"OTHER": "set"},
+        **reads,
+    }
     spec |= {"deletionPolicy": "Release", "prune": {"grace": "0s"}}
     objects = [KEEP, config_map("vars", {"ENV": "prod"})]
     parent = site.estate("parent", objects, prune={"unprotect": ["Estate"]}).ready()
     parent.declare([*objects, manifest("estate.dev/v1alpha1", "Estate", "child", spec=spec)], **reads).ready()
+    eventually(lambda: site.get("ConfigMap", "data-prod"))
     parent.declare([KEEP]).holds(Unconfirmed=["child"], Ordered=["vars"])
     parent.approve() if optional else parent.declare(substituteFrom=[])
     eventually(lambda: site.names("Estate") == {"parent"} and site.get("ConfigMap", "vars") is None)
-    assert site.names("ConfigMap") == {"keep", "data-prod"}
+    assert site.names("ConfigMap") == {"keep", "keep-child", "data-prod"}
 
 
 def test_dropped_variables_do_not_wait_for_a_custom_resource_whose_owner_waits_for_them(site):

@@ -33,6 +33,7 @@ EMPTY, INCOMPLETE = Enforced("r1", empty=True), Enforced("r1", incomplete=True)
 CLAIMED = [peer(OTHER, ONE, owns=[ONE])]
 DOUBTED = [peer(OTHER, ONE, doubt=BROKEN)]
 NEEDED = {CHILD.identity: [ONE.identity]}
+LOOSE_CHILDREN = {"prune": {"unprotect": ["Estate"]}}
 
 
 def holding(*objects, **more):
@@ -156,6 +157,10 @@ ROWS = [
     (facts(ONE, children=NEEDED), {}, ("Delete", "Ordered")),
     (facts(ONE, children=NEEDED), approved(str(CHILD.identity)), ("Delete", None)),
     (facts(ONE, CHILD), {}, ("Delete", None)),
+    *(
+        (facts(ONE, replace(CHILD, wave=wave), children=NEEDED, spec=LOOSE_CHILDREN), {}, ("Delete", hold))
+        for wave, hold in [(-1, "Grace"), (0, None)]
+    ),
     (facts(SHARED, existing=[OTHER], children=NEEDED), {}, ("Withdraw", "Ordered")),
     (facts(ONE, replace(CHILD, deleted_at=1.0)), {}, ("Delete", "Ordered")),
     (facts(ONE, WIDGET, spec=GUARDED_WIDGETS), {"age": 1e9}, ("Delete", "Ordered")),

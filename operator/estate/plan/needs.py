@@ -165,6 +165,9 @@ class Needs:
                 return Hold("Ordered", message, waives=waives, lasting=True)
             if child.hold and child.hold.reason != "Grace":
                 return Hold("Ordered", message, waives=frozenset() if child.hold.reason in NEEDS_APPROVAL else waives)
+            # Otherwise its rank sends the child first, but waves come before ranks.
+            if order.leaving_wave(child.orphan.live) < order.leaving_wave(departure.orphan.live):
+                return Hold("Grace", f"it leaves after {identity}")
         return None
 
     def _is_held_for(self, held: Departure, departure: Departure) -> bool:

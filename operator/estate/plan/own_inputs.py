@@ -48,7 +48,8 @@ def objects_read(estate: EstateRef, spec: Spec) -> set[Identity]:
 def excused(estate: EstateRef, spec: Spec, orphan: Identity, verb: Action, *, sharer_reads: bool) -> frozenset[str]:
     """The doubts that cannot hold this change to variables or values, since they may end only after it.
 
-    No render follows the delete of a required input, so that waits like any other.
+    No render follows the delete of a required input, so that waits like any other. A release that leaves other
+    owners counts as a withdrawal.
     """
     uses = [each for each in _inputs(estate, spec) if each.identity == orphan]
     if verb is Action.WITHDRAW:

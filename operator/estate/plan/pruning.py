@@ -130,7 +130,8 @@ class _PruneStep:
         """The rules that follow an orphan's own guards, in order."""
         subject, identity, read = self._subject, departure.identity, self._facts.peers.inputs
         sharer_reads = any(identity in read.get(ref, ()) for ref in departure.orphan.live.estates)
-        excused = own_inputs.excused(subject.ref, subject.spec, identity, departure.verb, sharer_reads=sharer_reads)
+        verb = departure.verb if leaving.is_last_owner(departure.orphan, self._at) else Action.WITHDRAW
+        excused = own_inputs.excused(subject.ref, subject.spec, identity, verb, sharer_reads=sharer_reads)
         departure = self._with_needs(replace(departure, excused=excused) if excused else departure)
         if isinstance(self._facts.cause, Deleting):
             departure = self._on_deletion(departure)
