@@ -48,7 +48,7 @@ def test_a_namespace_is_held_while_an_object_in_it_is_claimed(site):
     giver = site.estate("giver", objects, scope=scope, prune={"unprotect": ["Namespace"]}).ready()
     taker = site.estate("taker", [inside], scope=scope, dependsOn=[{"name": "absent"}])
     taker.refused("DependencyNotReady")
-    giver.declare([KEEP]).holds(Claimed=["inside"], Protected=[other])
+    giver.declare([KEEP]).holds(Claimed=["inside", other])
     assert not site.is_going("Namespace", other)
 
     taker.declare([config_map("keep-taker")])
@@ -62,7 +62,7 @@ def test_a_crd_is_held_while_one_of_its_objects_is_claimed(site):
     giver = site.estate("giver", [KEEP, crd(site.group), widget], scope=WIDE, prune=unprotected).ready()
     taker = site.estate("taker", [widget], dependsOn=[{"name": "absent"}])
     taker.refused("DependencyNotReady")
-    giver.declare([KEEP]).holds(Claimed=["inside"], Protected=[name])
+    giver.declare([KEEP]).holds(Claimed=["inside", name])
     assert not site.is_going("CustomResourceDefinition", name)
 
     taker.declare([config_map("keep-taker")])

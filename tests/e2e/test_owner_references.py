@@ -322,7 +322,7 @@ def test_a_reference_that_only_the_leaving_estate_declared_takes_nothing_along(s
         estate.holds(Protected=["owner"])
         return
     if part == "moves":
-        estate.holds(Protected=["owner"], Claimed=["child"])
+        estate.holds(Claimed=["owner", "child"])
         other.declare(suspend=False)
     eventually(lambda: site.get("ConfigMap", "owner") is None)
     metadata = site.get("ConfigMap", "child")["metadata"]

@@ -158,8 +158,8 @@ ROWS = [
     (facts(ONE, children=NEEDED), approved(str(CHILD.identity)), ("Delete", None)),
     (facts(ONE, CHILD), {}, ("Delete", None)),
     *(
-        (facts(ONE, replace(CHILD, wave=wave), children=NEEDED, spec=LOOSE_CHILDREN), {}, ("Delete", hold))
-        for wave, hold in [(-1, "Grace"), (0, None)]
+        (facts(ONE, replace(CHILD, wave=wave), children=NEEDED, spec=LOOSE_CHILDREN), {}, ("Delete", "Grace"))
+        for wave in (-1, 0, 1)
     ),
     (facts(SHARED, existing=[OTHER], children=NEEDED), {}, ("Withdraw", "Ordered")),
     (facts(ONE, replace(CHILD, deleted_at=1.0)), {}, ("Delete", "Ordered")),

@@ -132,21 +132,18 @@ class Needs:
         return Cascade(Hold("Protected", message, again if timed else None, lasting=lasting), waivers, given_up)
 
     def _handover(self, contents: Contents | None, dependents: Iterable[Observed]) -> Hold | None:
-        """For a member that an Estate has yet to join, and can, or for what may be one. No approval overrides that."""
+        """For a member that an Estate has yet to join, and can. No approval overrides that."""
         along = (*(self._inside(contents) if contents else ()), *dependents)
-        moving = {live.identity: takers for live in along if (takers := self._takers(live))}
-        if contents and contents.members_unknown:
-            hidden = (i for i in self._claimed if i.kind in contents.members_unknown and is_within(i, contents.place))
-            moving |= {identity: sorted(self._claimed[identity]) for identity in hidden}
+        moving = {live.identity: takers for live in along if (takers := self._yet_to_join(live))}
         if not moving:
             return None
         first, claimers = min(moving), sorted({ref for takers in moving.values() for ref in takers})
-        message = f"it would take along {first}, so it waits until the Estate {moving[first][0]} has joined that"
+        message = f"it may take along {first}, so it waits until the Estate {moving[first][0]} has joined that"
         return Hold("Claimed", f"{message}, or no longer declares it", self._now + _RELIST_SECONDS, claimers=claimers)
 
-    def _takers(self, live: Observed) -> list[EstateRef]:
+    def _yet_to_join(self, live: Observed) -> list[EstateRef]:
         owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
-        others = sorted(set(self._claimed.get(live.identity, ())) - owners) if owners else ()
+        others = sorted(set(self._claimed.get(live.identity, ())) - owners) if owners and not live.deleted_at else ()
         return [ref for ref in others if not any(e.controller for e in live.foreign_owners(marker.manager_name(ref)))]
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
@@ -165,9 +162,7 @@ class Needs:
                 return Hold("Ordered", message, waives=waives, lasting=True)
             if child.hold and child.hold.reason != "Grace":
                 return Hold("Ordered", message, waives=frozenset() if child.hold.reason in NEEDS_APPROVAL else waives)
-            # Otherwise its rank sends the child first, but waves come before ranks.
-            if order.leaving_wave(child.orphan.live) < order.leaving_wave(departure.orphan.live):
-                return Hold("Grace", f"it leaves after {identity}")
+            return Hold("Grace", f"it leaves after {identity}")  # its rank is not enough, since waves come first
         return None
 
     def _is_held_for(self, held: Departure, departure: Departure) -> bool:
