@@ -319,3 +319,17 @@ def test_a_child_that_is_held_or_released_keeps_our_keys_in_a_source_that_is_sha
     parent.declare([KEEP]).holds(Protected=["child"], Ordered=["files"])
     parent.delete()
     assert site.get("ConfigMap", "files")["data"].keys() == {"parent.yaml", "sharer.yaml"}
+
+
+def test_a_child_that_owns_a_member_goes_before_the_custom_resource_that_it_reads(site):
+    site.grant_everything()
+    site.remove_later("CustomResourceDefinition", site.kube.apply(crd(site.group))["metadata"]["name"])
+    source = {"artifact": {"apiVersion": f"{site.group}/v1", "kind": "Widget", "name": "repo"}}
+    spec = {"suspend": True, "policy": {"shared": "Refuse"}, "source": source}
+    child = manifest("estate.dev/v1alpha1", "Estate", "child", spec=spec)
+    objects = [KEEP, manifest(f"{site.group}/v1", "Widget", "repo"), config_map("note"), child]
+    parent = site.estate("parent", objects, prune={"unprotect": ["Estate"]}, wait=False).ready()
+    owner = {"apiVersion": child["apiVersion"], "kind": "Estate", "name": "child", "uid": site.uid("Estate", "child")}
+    site.patch("ConfigMap", "note", {"metadata": {"ownerReferences": [owner]}})
+    parent.reconcile().declare([KEEP])
+    eventually(lambda: site.names("Estate") == {"parent"} and not site.names(f"Widget.{site.group}"), 60)

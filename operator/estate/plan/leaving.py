@@ -90,6 +90,7 @@ class Hold:
     endless: bool = False  # an Estate that is being deleted waits for its cause anyway, so no time-out ends it
     asking: bool = False  # it only waits for the answers of a round that has just begun
     for_inputs: frozenset[str] = frozenset()  # those of its causes that are doubts about variables or values
+    for_child: bool = False  # it only waits for a child Estate that is about to go
     claimers: Sequence[EstateRef] = ()  # the Estates whose join it waits for
 
 

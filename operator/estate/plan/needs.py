@@ -97,7 +97,8 @@ class Needs:
         if departure.hold and departure.hold.for_inputs:
             self._awaiting_inputs |= dict.fromkeys([departure.identity, *departure.owns], departure.hold.for_inputs)
         if self._is_awaited(departure) and (hold := departure.instead_of or departure.hold):
-            cause = "Kept" if departure.instead_of else "Asking" if hold.asking else hold.reason
+            cause = "Asking" if hold.asking else "Child" if hold.for_child else hold.reason
+            cause = "Kept" if departure.instead_of else cause
             if cause != "Kept" and departure.verb is Action.DELETE and departure.orphan.follows:
                 cause = "Following"
             self._awaited[order.rank(departure.identity)].setdefault(cause, departure)
@@ -162,7 +163,7 @@ class Needs:
                 return Hold("Ordered", message, waives=waives, lasting=True)
             if child.hold and child.hold.reason != "Grace":
                 return Hold("Ordered", message, waives=frozenset() if child.hold.reason in NEEDS_APPROVAL else waives)
-            return Hold("Grace", f"it leaves after {identity}")  # its rank is not enough, since waves come first
+            return Hold("Grace", f"it leaves after {identity}", for_child=True)  # waves would override its rank
         return None
 
     def _is_held_for(self, held: Departure, departure: Departure) -> bool:
@@ -175,6 +176,8 @@ class Needs:
         before = {cause: e for cause, e in awaited if cause != "Asking" and not self._is_held_for(e, departure)}
         if departure.orphan.follows or any(order.rank(e) < order.AWAITED_RANKS for e in departure.owns):
             before.pop("Following", None)  # those wait for their owners
+        if (after_child := before.pop("Child", None)) and not departure.orphan.follows:  # the child may be its owner
+            before.setdefault("Grace", after_child)
         if not before or ORDER in departure.orphan.waived(departure.verb):
             return None
         cause = "Kept" if "Kept" in before else min(before, key=lambda cause: (cause == "Grace", cause))
