@@ -1,6 +1,7 @@
 import pytest
 
-from estate.render import documents
+from estate.model.problem import Problem
+from estate.render import documents, limits
 from estate.render.cache import RenderCache
 
 
@@ -60,3 +61,16 @@ def test_the_cache_drops_what_was_used_longest_ago():
     cache.get("a")
     cache.put("c", 3, 4)
     assert [cache.get(key) for key in "abc"] == [1, None, 3]
+
+
+def test_an_unchanged_file_is_not_cut_again_and_still_counts_towards_the_limits(bench, config_map, monkeypatch):
+    files = {f"{n}.yaml": "---\n".join(config_map(f"map-{n}-{m}") for m in range(100)) for n in range(3)}
+    before = bench.render(files)
+    after = bench.render(files := files | {"0.yaml": config_map("alone")}, previous=before)
+    assert [each is same for each, same in zip(after.manifests[1:], before.manifests[100:], strict=True)] == [
+        True
+    ] * 200
+
+    monkeypatch.setattr(limits, "OBJECTS", 201)
+    with pytest.raises(Problem, match=r"2\.yaml.*limit of 201 objects"):
+        bench.render(files | {"0.yaml": config_map("one") + "---\n" + config_map("two")}, previous=after)

@@ -118,7 +118,7 @@ def prepare(
     others: dict[bytes, Declared] = {}
     for manifest in manifests:
         declared = reusable.get(manifest.json) or _declare(manifest, estate, bounds.default_namespace, known)
-        if declared.manifest != manifest:
+        if declared.manifest is not manifest and declared.manifest != manifest:
             declared = replace(declared, manifest=manifest)
         if declared.timing.hook or declared.timing.mode is ApplyMode.NEVER:
             others.setdefault(declared.payload, declared)

@@ -1,6 +1,7 @@
-"""A file's manifests. A document that the Estate's last render read is not parsed again."""
+"""A file's manifests. A file or document that the Estate's last render read is not parsed again."""
 
 import hashlib
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from estate.model.content import Manifest
@@ -19,42 +20,70 @@ class _ParsedDocument(NamedTuple):
     json: bytes | None  # None for a document that is plainly no manifest
 
 
-ParsedDocuments = dict[bytes, tuple[_ParsedDocument, ...]]  # by the hash of their text
+_Documents = dict[bytes, tuple[_ParsedDocument, ...]]  # by the hash of their text
+
+
+class _ParsedFile(NamedTuple):
+    manifests: tuple[Manifest, ...]
+    other: str | None  # the place of the first document that is no manifest
+    documents: _Documents
+    size: int  # of the manifests
+    weight: int
+
+
+@dataclass(slots=True)
+class ParsedSource:
+    files: dict[tuple[str, bytes], _ParsedFile] = field(default_factory=dict)  # by the path and the hash of the text
+    documents: _Documents = field(default_factory=dict)
 
 
 class Reader:
-    def __init__(self, before: ParsedDocuments | None = None) -> None:
-        self._before = before or {}
-        self.parsed: ParsedDocuments = {}
+    def __init__(self, before: ParsedSource | None = None) -> None:
+        self._before = before or ParsedSource()
+        self.parsed = ParsedSource()
         self.weight = 0  # of `parsed`, in bytes
 
     def read(self, path: str, data: bytes, budget: Budget, strict: bool = True) -> list[Manifest] | None:
         """None for a file that plainly holds something else, unless `strict` makes that an error."""
-        name = printable(path)
+        key = path, hashlib.sha256(data).digest()
+        if file := self._before.files.get(key):
+            budget.count_made(printable(path), file.size, len(file.manifests))
+            self._hold(file.weight, budget)
+            self.parsed.documents.update(file.documents)
+        else:
+            file = self._parse_file(path, data, budget)
+        if not budget.small:  # a thousand small Estates would spend memory and gain nothing
+            self.parsed.files[key] = file
+        if file.other and (file.manifests or strict):  # among manifests, it is most likely half of one
+            raise invalid(file.other, _NO_MANIFEST)
+        return None if file.other else list(file.manifests)
+
+    def _parse_file(self, path: str, data: bytes, budget: Budget) -> _ParsedFile:
+        name, other, before = printable(path), None, self.weight
         manifests: list[Manifest] = []
-        other = None
+        found: _Documents = {}
         budget.expect(3 * len(data))  # the text is copied while it is cut
         for chunk in documents.split(path, data):
+            key = hashlib.sha256(chunk.text).digest()
             try:
-                entries = self._entries(chunk.text, budget)
+                found[key] = self._entries(key, chunk.text, budget)
             except Flaw as flaw:
                 raise invalid(f"{name}:{chunk.line + flaw.line}", flaw.message) from None
-            for line, json in entries:
+            for line, json in found[key]:
                 origin = f"{name}:{chunk.line + line}"
                 if json is None:
                     other = other or origin
                 else:
                     budget.count_made(origin, len(json))
                     manifests.append(Manifest(json, origin))
-        if other and (manifests or strict):  # among manifests, it is most likely half of one
-            raise invalid(other, _NO_MANIFEST)
-        return None if other else manifests
+        self._hold(_ENTRY_OVERHEAD, budget)
+        return _ParsedFile(tuple(manifests), other, found, sum(len(m.json) for m in manifests), self.weight - before)
 
     def read_chunk(self, origin: str, text: bytes, budget: Budget) -> list[Manifest]:
         """For a program's output, whose lines mean nothing to the user."""
         manifests = []
         try:
-            for _, json in self._entries(text, budget):
+            for _, json in self._entries(hashlib.sha256(text).digest(), text, budget):
                 if json is None:
                     raise Flaw(_NO_MANIFEST)
                 budget.count_made(origin, len(json))
@@ -63,15 +92,17 @@ class Reader:
             raise invalid(origin, flaw.message) from None
         return manifests
 
-    def _entries(self, text: bytes, budget: Budget) -> tuple[_ParsedDocument, ...]:
+    def _entries(self, key: bytes, text: bytes, budget: Budget) -> tuple[_ParsedDocument, ...]:
         budget.pause()
-        key = hashlib.sha256(text).digest()
-        if (entries := self.parsed.get(key)) is None:
-            entries = self.parsed[key] = self._before.get(key) or _parse(text, budget)
-            weight = _ENTRY_OVERHEAD + sum(len(json or b"") + 100 for _, json in entries)
-            self.weight += weight
-            budget.hold(weight)
+        if (entries := self.parsed.documents.get(key)) is None:
+            entries = self.parsed.documents[key] = self._before.documents.get(key) or _parse(text, budget)
+            self._hold(_ENTRY_OVERHEAD + sum(len(json or b"") + 100 for _, json in entries), budget)
         return entries
+
+    def _hold(self, weight: int, budget: Budget) -> None:
+        self.weight += weight
+        budget.hold(weight)
+        budget.pause()
 
 
 def _parse(text: bytes, budget: Budget) -> tuple[_ParsedDocument, ...]:

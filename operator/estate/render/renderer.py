@@ -20,7 +20,7 @@ from estate.render.documents import memory_of_values
 from estate.render.errors import invalid
 from estate.render.job import Job, SharedResources, Target
 from estate.render.read_tracker import Unfetched
-from estate.render.reader import ParsedDocuments, Reader
+from estate.render.reader import ParsedSource, Reader
 from estate.render.recipes import Gathered, RenderChart, build, gather
 from estate.render.remotes import Remote
 from estate.render.settings import RenderSettings, read_settings
@@ -76,7 +76,7 @@ class Renderer:
         self._shared = SharedResources()
         self._slots, self._small_slots = FairSlots(_AT_ONCE, spare=_AT_ONCE), FairSlots(_AT_ONCE, spare=_AT_ONCE)
         self._records: dict[EstateRef, _LastRender] = {}
-        self._parsed: RenderCache[ParsedDocuments] = RenderCache(min(32 * limits.MIB, self._capacity.limit // 32))
+        self._parsed: RenderCache[ParsedSource] = RenderCache(min(32 * limits.MIB, self._capacity.limit // 32))
 
     async def __aenter__(self) -> Self:
         return self

@@ -176,7 +176,8 @@ def _warn_of_new_values(this: Pass, revision: Revision, order: Ordering | None) 
 def _tell_pruner(this: Pass, revision: Revision, found: Sequence[Observed]) -> None:
     subject, applied, pruner = this.subject, this.state.applied, this.state.pruner
     members, new = this.client.members.of(subject.ref).values(), applied.is_new(revision)
-    declared = {each.uid for each in members if each.identity in revision.desired.objects} if new else ()
+    may_return = members if new and pruner.has_orphans else ()
+    declared = {each.uid for each in may_return if each.identity in revision.desired.objects}
     before = applied.revision.desired.objects.keys() if new and applied.revision else set()
     dropped, orphans = before - revision.desired.objects.keys(), len(subject.in_scope(found))
     if applied.revision and applied.revision.digests != revision.digests:

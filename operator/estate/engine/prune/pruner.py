@@ -34,6 +34,10 @@ class Pruner:
     def limit(self) -> int | None:
         return self._state.limit
 
+    @property
+    def has_orphans(self) -> bool:
+        return bool(self._state.tracks or self._state.grants)
+
     def accept(self, declared: Collection[str], orphans: int, members: int, *, hidden: bool) -> None:
         self._state = self._state.accepting(declared, orphans, members, hidden=hidden)
 
