@@ -2,7 +2,9 @@
 
 import gzip
 import hashlib
+import zlib
 from dataclasses import dataclass
+from itertools import pairwise
 
 import orjson
 
@@ -14,6 +16,7 @@ from estate.model.spec import Spec
 LARGEST = 1 << 20  # compressed; a Secret holds no more
 LARGEST_UNPACKED = 32 << 20  # of the manifests. Packing and unpacking take several times that much memory.
 _FORMAT = 2
+_RUN = 1024  # manifests, on average
 _TERMS = ("scope", "policy", "conflicts", "depends_on", "for_each")  # the parts of the spec that decide what is written
 
 
@@ -23,21 +26,44 @@ class Snapshot:
     spec: Spec
 
 
-def pack(estate_uid: str, snapshot: Snapshot) -> bytes:
+Runs = dict[tuple[Manifest, ...], bytes]  # consecutive manifests, and the same compressed
+
+
+def pack(estate_uid: str, snapshot: Snapshot, before: Runs) -> tuple[bytes, Runs]:
+    """Joined gzip streams read as one. So a large render is compressed in runs, and those `before` are used again."""
     rendering = snapshot.rendering
     document = {
         "format": _FORMAT,
         "estate": estate_uid,
         "spec": snapshot.spec.model_dump(include=set(_TERMS), by_alias=True),
         "key": rendering.key,
-        "manifests": [[each.json.decode(), each.origin, sorted(each.secrets)] for each in rendering.manifests],
         "skipped": rendering.skipped,
         "notices": [[each.reason, each.message] for each in rendering.notices],
         "volatile": [[index, sorted(paths.items())] for index, paths in rendering.volatile.items()],
         "hasRemotes": rendering.has_remotes,
         "chart": rendering.chart and rendering.chart.model_dump(by_alias=True),
     }
-    return gzip.compress(encode(document), 6, mtime=0)
+    first, *rest = _in_runs(rendering.manifests)
+    start = encode(document)[:-1] + b',"manifests":[' + _items(first)
+    if not rest:
+        return _compressed(start + b"]}"), {}
+    runs = [(run, before.get(run) or _compressed(b"," + _items(run))) for run in rest]
+    return b"".join([_compressed(start), *(packed for _, packed in runs), _compressed(b"]}")]), dict(runs)
+
+
+def _in_runs(manifests: tuple[Manifest, ...]) -> list[tuple[Manifest, ...]]:
+    """A manifest's content decides whether it starts a run, so that an added one moves no other's start."""
+    later = enumerate(manifests[_RUN:], _RUN)
+    starts = [0, *(index for index, each in later if zlib.crc32(each.json) % _RUN == 0)]
+    return [manifests[start:end] for start, end in pairwise([*starts, len(manifests)])]
+
+
+def _items(run: tuple[Manifest, ...]) -> bytes:
+    return encode([(each.json.decode(), each.origin, sorted(each.secrets)) for each in run])[1:-1]
+
+
+def _compressed(text: bytes) -> bytes:
+    return gzip.compress(text, 6, mtime=0)
 
 
 def checksum(packed: bytes) -> str:

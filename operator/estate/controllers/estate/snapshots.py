@@ -32,6 +32,7 @@ class Snapshots:
         self.warning: Finding | None = None
         self.retry_at: float | None = None  # by the monotonic clock
         self._lost: list[int] = []
+        self._runs: snapshot.Runs = {}
 
     def retry_now(self) -> None:
         self.retry_at = None
@@ -94,8 +95,8 @@ class Snapshots:
             cause = f"The objects take {size >> 20} MiB, and the limit for a snapshot is {limit}. Split the Estate."
             self._warn(cause, current, math.inf)
             return
-        work = partial(snapshot.pack, self._uid, Snapshot(current.rendering, current.spec))
-        packed = await computed(work, heavy=size > _WORTH_A_THREAD)
+        work = partial(snapshot.pack, self._uid, Snapshot(current.rendering, current.spec), self._runs)
+        packed, self._runs = await computed(work, heavy=size > _WORTH_A_THREAD)
         if len(packed) > snapshot.LARGEST:
             cause = (
                 f"The snapshot takes {len(packed) / snapshot.LARGEST:.1f} MiB, and the limit is 1. Split the Estate."
