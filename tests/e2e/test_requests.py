@@ -51,6 +51,18 @@ def test_a_first_apply_takes_one_request_an_object_and_one_more_for_preflight(si
     assert used.get("get", 0) + used["list"] + used["patch"] <= 15
 
 
+def test_estates_with_one_account_look_it_up_once_and_all_notice_when_it_goes(site, spent):
+    site.apply(manifest("v1", "ServiceAccount", "common"))
+    first = site.estate("first", [], serviceAccountName="common").ready()
+    assert spent()["list"] == 1
+    second = site.estate("second", [], serviceAccountName="common").ready()
+    assert "list" not in spent()
+    first.delete()
+    site.delete("ServiceAccount", "common")
+    second.refused("ServiceAccountMissing")
+    site.estate("third", [], serviceAccountName="common").refused("ServiceAccountMissing")
+
+
 def test_one_dry_run_stands_for_many_plain_new_objects_unless_one_could_be_refused_alone(site, spent, tmp_path):
     objects = config_maps(WORTH_SAVING + 1)
     estate = site.estate("shop", [*objects, config_map("odd", {"no spaces": ""})])

@@ -1,7 +1,7 @@
 """The parts of the process that all passes share."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from estate.cluster.api import Api, account_user
@@ -51,6 +51,7 @@ class Services:
     operator_namespace: str
     namespaces: tuple[str, ...]  # those that this process serves; empty for all
     shard: Shard
+    accounts: set[Identity] = field(default_factory=set)  # see AccountCheck
 
     def reaches(self, estate: EstateRef) -> bool:
         """Whether it is in our namespaces, whatever its shard."""

@@ -72,7 +72,7 @@ class EstateState:
         self.approvals = Approvals(status.last_handled_approval)
         self.schedule = Schedule(wake, status.last_handled_reconcile)
         self.deletion = Deletion()
-        self.account = AccountCheck(services.api, services.triggers, lambda: wake(urgent=False))
+        self.account = AccountCheck(services.api, services.triggers, services.accounts, lambda: wake(urgent=False))
         self.listener = services.triggers.listener(lambda: wake(0.05))  # for objects that are not members
         self.notifier: Notifier | None = None
 
