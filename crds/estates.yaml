@@ -1745,6 +1745,12 @@ spec:
                     type: array
                     items:
                       type: string
+                  unappliedScopes:
+                    description: The namespaces of child Estates whose spec or inputs it has yet to apply. "" is for cluster-scoped
+                      objects.
+                    type: array
+                    items:
+                      type: string
                   answered:
                     description: The ids of the open questions after which the source was asked.
                     type: array

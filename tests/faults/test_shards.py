@@ -22,6 +22,7 @@ from estate.cluster.discovery import Discovery
 from estate.cluster.members import Members
 from estate.model.identity import EstateRef
 from tests.harness.admission import in_effect, webhook
+from tests.harness.families import Family
 from tests.harness.folders import Folder
 from tests.harness.hooks import Journal, end, pod, runs
 from tests.harness.manifests import claim, config_map, config_maps, crd, deployment, manifest, secret, service
@@ -121,6 +122,17 @@ def test_a_parent_hands_its_child_over_and_back_and_no_member_changes(shards, si
     served_by(shop, "").settled()
     assert site.names("ConfigMap") == {f"map-{number}" for number in range(4)}
     assert not shop.events("AwaitingShard")
+
+
+def test_a_move_to_a_new_child_waits_for_a_parent_in_another_shard_that_has_not_polled(shards, site, kube, git):
+    family = Family(home := Site(kube), site, git)
+    giver = family.child("giver", labels={LABEL: "blue"})
+    family.start([giver], giver=[config_map("moving"), config_map("dropped")])
+    uid = site.uid("ConfigMap", "moving")
+    family.commit([giver, family.child("taker")], giver=[], taker=[config_map("moving")])
+    served_by(family.estate("giver"), "blue").reconcile().settled()
+    assert (site.uid("ConfigMap", "moving"), site.uid("ConfigMap", "dropped")) == (uid, None)
+    home.close()
 
 
 def test_the_next_shard_waits_for_a_write_that_is_under_way(shards, site):

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Protocol, Self
@@ -21,12 +21,13 @@ from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.model.status import Rendered
-from estate.plan import conflicts, own_inputs, peers
+from estate.plan import conflicts, own_inputs, parents, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.subject import Subject
+from estate.sources.polling import same_repository
 
 
 class Served(Protocol):
@@ -153,7 +154,21 @@ class Peers:
         unserved = {ref for ref in strangers if not known[ref].status.conditions}
         specs = ((ref, known[ref].spec) for ref in sharers)
         inputs = {ref: own_inputs.objects_read(ref, spec) for ref, spec in specs if isinstance(spec, Spec)}
-        return Survey(joiners, found, writable, unserved, inside, inputs)
+        lineage = {ref: known[ref].parents for ref in self._family(concerned, known) if known[ref].parents}
+        of_parents = {
+            ref: peers.as_parent(answer(ref), same_repository=self._reads_our_repository(known[ref]))
+            for ref in set().union(*lineage.values()) - {self._subject.ref}
+            if ref in known and not known[ref].deleting
+        }
+        return Survey(joiners, found, writable, unserved, inside, inputs, lineage, of_parents)
+
+    def _family(self, estates: Iterable[EstateRef], known: Mapping[EstateRef, Estate]) -> set[EstateRef]:
+        """These, ourselves and their ancestors."""
+        children = known.keys() & {self._subject.ref, *estates}
+        return children.union(parents.ancestors(children, lambda ref: (p for p in known[ref].parents if p in known)))
+
+    def _reads_our_repository(self, other: Estate) -> bool:
+        return isinstance(other.spec, Spec) and same_repository(other.spec.source, self._subject.spec.source)
 
     async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
         """Those objects, and any within the place, that an Estate with a say is known to declare in any role."""

@@ -1,7 +1,7 @@
 """A rendered source, made ready to plan with."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -17,6 +17,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.plan.desired import Desired, check_scope, prepare
 from estate.plan.for_each import Expansion
+from estate.plan.parents import Child, children_of
 from estate.plan.subject import Subject
 
 _WORTH_A_THREAD = 100
@@ -42,6 +43,7 @@ class Revision:
     objection: Problem | None  # it declares something out of scope
     owns: frozenset[Identity]  # what it declares as an owner
     hooks_digest: str | None
+    children: Sequence[Child]
 
 
 async def revise(
@@ -78,9 +80,8 @@ async def revise(
     owns = frozenset(identity for identity, declared in desired.objects.items() if declared.role is Role.OWNER)
     objection = check_scope(desired, subject.bounds, spec)
     hooks = _hash(random_values.left_out(desired.hooks, rendering)) if desired.hooks else None
-    return Revision(
-        name, spec, rendering, expansion, desired, basis, key, digests, objection, owns, hooks and f"sha256:{hooks}"
-    )
+    hooks, children = hooks and f"sha256:{hooks}", children_of(desired)
+    return Revision(name, spec, rendering, expansion, desired, basis, key, digests, objection, owns, hooks, children)
 
 
 def input_digest(source: str, spec: Spec) -> str:

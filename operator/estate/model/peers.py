@@ -24,6 +24,8 @@ class Rendered(Model):
     """How many such objects there are. If `spares` has fewer, the rest are unknown."""
     may_claim: list[str] | None = None
     """What forEach might make of targets that it cannot see or use, as kind/namespace/name with `*` for any text."""
+    unapplied_scopes: list[str] | None = None
+    """The namespaces of child Estates whose spec or inputs it has yet to apply. "" is for cluster-scoped objects."""
     answered: list[str] | None = None
     """The ids of the open questions after which the source was asked."""
 

@@ -18,7 +18,7 @@ _STRICT_RENEWALS = 6
 _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
-_TARGET_UNKNOWN = Unknown("TargetUnknown")
+_TARGET_UNKNOWN, _CHILD_NOT_APPLIED = Unknown("TargetUnknown"), Unknown("ChildNotApplied")
 
 
 @dataclass(slots=True)
@@ -107,15 +107,19 @@ class Confirmation:
             at_stake += (each.live.identity for each in facts.dependents.get(identity, ()) if not each.unread)
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
-        unsure = self._takers.unsure(at_stake)
-        if (key := (targets, sharers, unsure, current, waived, departure.excused)) not in self._tallies:
+        deleting = departure.verb is Action.DELETE and bool(at_stake)
+        unsure = frozenset() if withdrawing else self._takers.unsure(at_stake)
+        changing = self._takers.changing_children(at_stake) if deleting else None
+        if (key := (targets, sharers, unsure, changing, current, waived, departure.excused)) not in self._tallies:
             answers: dict[EstateRef, Answer] = {}
             for target in targets:
                 answers.update(self._takers.of(target))
             answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers)
-            answers = _excusing(departure, answers | self._own_answer())
-            for ref in () if withdrawing else unsure:
-                answers[ref] = replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN)
+            parents = self._takers.parents(answers) if deleting else {}
+            answers = _excusing(departure, parents | answers | self._own_answer())
+            doubts = dict.fromkeys(unsure, _TARGET_UNKNOWN)
+            doubts |= {ref: _CHILD_NOT_APPLIED for ref in changing or () if ref in parents}
+            answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or doubt) for ref, doubt in doubts.items()}
             if withdrawing and self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
                 answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
             self._tallies[key] = self._count(answers, current, waived)
@@ -197,6 +201,8 @@ class Confirmation:
         advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
         if own_inputs.CAUSES.issuperset(causes.values()):
             advice = "Settle the variables or values that it both declares and reads"
+        if set(causes.values()) == {_CHILD_NOT_APPLIED.cause}:
+            advice = "A child Estate that it has yet to apply might take it. Let it apply its head"
         return f"{why}. {advice}, or {self._facts.way_out}"
 
 

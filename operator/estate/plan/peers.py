@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity, Kind
@@ -12,6 +12,7 @@ from estate.model.observed import Observed
 from estate.model.pattern import Pattern
 from estate.model.spec import Spec
 from estate.model.status import Rendered
+from estate.plan import parents
 from estate.plan.desired import Desired
 from estate.plan.scope import NAMESPACE, Bounds, is_glob
 from estate.plan.subject import Subject
@@ -29,6 +30,7 @@ class Unknown:
 
 
 INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
+_TOO_MANY_CLAIMS = Unknown("TooManyClaims")
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,7 @@ class Answer:
     read_at: float = NEVER  # when it was first read from status, which leaves out what the Estate owned by then
     may_own: AbstractSet[Pattern] = frozenset()  # what forEach would make of targets that it cannot see or use
     spares: AbstractSet[Identity] = frozenset()  # what it declares as a hook, or as never to be applied
+    unapplied_scopes: AbstractSet[str] = frozenset()  # of its child Estates; see parents.py
 
 
 Writable = AbstractSet[Identity] | Unknown  # whole places, or single objects
@@ -58,6 +61,8 @@ class Survey:
     unserved: Collection[EstateRef] = ()  # no operator has ever written their status
     inside: Collection[Identity] = ()  # what they declare in an orphaned Namespace or CRD, whether or not it exists
     inputs: Mapping[EstateRef, Collection[Identity]] = field(default_factory=dict)  # the sharers' variables and values
+    parents: Mapping[EstateRef, Collection[EstateRef]] = field(default_factory=dict)  # ours, theirs, and so on upwards
+    of_parents: Mapping[EstateRef, Answer] = field(default_factory=dict)
 
     @property
     def read_at(self) -> float:
@@ -110,13 +115,14 @@ class Takers:
     """The Estates that could take each orphan. One that could never write it must not be able to delay us."""
 
     def __init__(self, subject: Subject, survey: Survey) -> None:
-        self._trusted = subject.trusted_namespaces
+        self._ours, self._trusted = subject.ref, subject.trusted_namespaces
         self._survey = survey
         rights = (each for each in survey.writable.values() if not isinstance(each, Unknown))
         self._named = set(survey.joiners).union(*rights)
         self._known: dict[Identity, dict[EstateRef, Answer]] = {}
         self._patterns = {ref: each.may_own for ref, each in survey.answers.items() if each.may_own}
         self._spares = {ref: each.spares for ref, each in survey.answers.items() if each.spares}
+        self._unapplied = {r: each.unapplied_scopes for r, each in survey.of_parents.items() if each.unapplied_scopes}
 
     def key(self, identity: Identity) -> Identity:
         """Equal for orphans that have the same takers. There may be thousands of both."""
@@ -136,6 +142,16 @@ class Takers:
                 )
             }
         return self._known[key]
+
+    def parents(self, estates: Iterable[EstateRef]) -> dict[EstateRef, Answer]:
+        """Of these and of ourselves, and theirs in turn."""
+        survey = self._survey
+        found = parents.ancestors([self._ours, *estates], lambda ref: survey.parents.get(ref, ()))
+        return {ref: survey.of_parents[ref] for ref in found if ref in survey.of_parents}
+
+    def changing_children(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
+        """The parents that have yet to apply an Estate which might take one of them."""
+        return frozenset(ref for ref, scopes in self._unapplied.items() if parents.reach(scopes, objects))
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""
@@ -182,6 +198,7 @@ def to_status(
         spares=_capped(answer.spares),
         total_spares=len(answer.spares) or None,
         may_claim=sorted(map(str, answer.may_own)) or None,
+        unapplied_scopes=sorted(answer.unapplied_scopes) or None,
         answered=sorted(answered) or None,
     )
 
@@ -193,10 +210,19 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     owns, spares = _identities(rendered.claims), _identities(rendered.spares)
     is_cut = rendered.total_claims > len(owns) or (rendered.total_spares or 0) > len(spares)
     excusable = rendered.failure in (None, INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause)
-    doubt = "TooManyClaims" if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
+    doubt = _TOO_MANY_CLAIMS.cause if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
-    return Answer(as_of, owns, Unknown(doubt) if doubt else None, took=took, may_own=may_own, spares=spares)
+    answer = Answer(as_of, owns, Unknown(doubt) if doubt else None, took=took, may_own=may_own, spares=spares)
+    return replace(answer, unapplied_scopes=frozenset(rendered.unapplied_scopes or ()))
+
+
+def as_parent(answer: Answer, *, same_repository: bool) -> Answer:
+    """It is asked only where the commit that dropped an orphan may be its next one too."""
+    if not same_repository:
+        return Answer(ALWAYS, unapplied_scopes=answer.unapplied_scopes)
+    doubt = None if answer.doubt in (INPUTS_NOT_PRUNED, _TOO_MANY_CLAIMS) else answer.doubt
+    return Answer(answer.as_of, doubt=doubt, took=answer.took, unapplied_scopes=answer.unapplied_scopes)
 
 
 def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:

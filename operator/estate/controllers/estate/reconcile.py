@@ -14,6 +14,7 @@ from estate.engine.prune.strays import find_strays
 from estate.engine.revision import Revision
 from estate.model.problem import Problem
 from estate.plan import rollback
+from estate.plan.order import ESTATE
 from estate.plan.outcome import notable
 from estate.plan.policy import Step
 from estate.plan.report import Findings, Report
@@ -81,6 +82,8 @@ async def _enforce(this: Pass, execution: Execution | None) -> Execution | None:
 def record_apply(this: Pass, step: Step, result: Result) -> None:
     seen = this.client.members.record(result.body) if result.body else step.target
     this.state.applied.sent(step, result, seen, this.subject.holder.manager)
+    if result.body and step.declared.identity.group_kind == ESTATE:
+        this.services.directory.seen(result.body)  # others must know of the child once we say that it is applied
     if result.body:
         this.state.health.record(result.body, time.time(), changed=result.changed)
     if result.changed:

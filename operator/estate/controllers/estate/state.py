@@ -30,7 +30,7 @@ from estate.model.estate import Estate
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Rendered, Status
-from estate.plan import own_inputs, peers
+from estate.plan import own_inputs, parents, peers
 from estate.plan.deletion import Deletion
 from estate.plan.desired import Desired
 from estate.plan.kind_change import KindChange
@@ -121,6 +121,10 @@ class EstateState:
         stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
+        if (latest := self.source.revision) and latest.children:
+            records = self.applied.records_for(latest, (part.identity for c in latest.children for part in c.parts))
+            scopes = parents.unapplied_scopes(latest.children, latest.key, records, self.estate.status)
+            return replace(answer, unapplied_scopes=scopes)
         return answer
 
     def head_answer(self) -> peers.Answer:
