@@ -316,6 +316,24 @@ def test_delete_hooks_run_only_when_something_is_deleted(site, how):
     assert site.names("ConfigMap") == ({"before", "after"} if how == "delete" else {"app"})
 
 
+@pytest.mark.parametrize("other", ["declares it", "is broken", "does not"])
+def test_a_task_that_becomes_a_hook_is_replaced_only_once_no_other_estate_may_take_it(site, git, other):
+    theirs = Folder(git, "taker")
+    taker = theirs.estate(site).ready().declare(suspend=True)
+    estate, uid = site.estate("shop", [app(), pod("task")]).ready(), site.uid("Pod", "task")
+    theirs.commit(*[pod("task")] * (other == "declares it"), broken=other == "is broken")
+
+    estate.declare([app("2"), pod("task", ours="PreApply")])
+
+    if other != "does not":
+        assert f"{site.namespace}/taker" in estate.refused("AlreadyExists")
+        assert site.uid("Pod", "task") == uid
+        taker.delete()
+        estate.reconcile()
+    end(site, "task", after=uid)
+    assert value(estate.ready().site) == "2"
+
+
 def test_a_member_that_becomes_a_hook_is_never_deleted_for_it(site):
     site.grant_everything()
     definition, database = crd(site.group), manifest(f"{site.group}/v1", "Widget", "database")

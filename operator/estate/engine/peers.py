@@ -25,7 +25,7 @@ from estate.plan import conflicts, own_inputs, parents, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
-from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
+from estate.plan.peers import ALWAYS, Answer, Survey, Unknown, Writable, place_of
 from estate.plan.subject import Subject
 from estate.sources.polling import same_repository
 
@@ -206,6 +206,18 @@ class Peers:
         except TimeoutError:
             return False
         return True
+
+    async def takers_of(self, member: Observed) -> Mapping[EstateRef, Answer]:
+        """For a delete outside pruning: asks each Estate that could take it."""
+
+        async def answers() -> Mapping[EstateRef, Answer]:
+            survey = await self.survey([member], (), (), partial(peers.from_status, as_of=ALWAYS), claimers_only=False)
+            return peers.Takers(self._subject, survey).of(member.identity)
+
+        await self.refresh(self._began)
+        asked = list(await answers())
+        heard = dict(zip(asked, await asyncio.gather(*map(self.is_current, asked)), strict=True))
+        return {ref: each if heard.get(ref) else Answer() for ref, each in (await answers()).items()}
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""

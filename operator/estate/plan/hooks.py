@@ -1,7 +1,7 @@
 """One run of a hook: what is sent, what becomes of an object in its way, and how it has ended."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -18,6 +18,7 @@ from estate.plan.desired import Declared
 from estate.plan.health import Health, State
 from estate.plan.leaving import is_protected
 from estate.plan.outcome import Outcome, failure
+from estate.plan.peers import NEVER, Answer
 from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 
@@ -133,6 +134,18 @@ def way(
         advice = "Use generateName. Or, if that may go, delete the last one by hand."
         return failure(Reason.ALREADY_EXISTS, f"{message} {advice}", permanent=True)
     return Way.REPLACE if deletes and not owned else Way.UPDATE
+
+
+def wanted_elsewhere(declared: Declared, takers: Mapping[EstateRef, Answer]) -> Outcome | None:
+    """To replace a member that has become a hook is to delete it, so that needs the same evidence."""
+    for ref, answer in sorted(takers.items()):
+        if declared.identity in answer.owns:
+            return failure(Reason.ALREADY_EXISTS, f"{declared} is declared by the Estate {ref}. Rename the hook.")
+        if answer.doubt or answer.as_of == NEVER:
+            cause = answer.doubt.cause if answer.doubt else "no answer yet"
+            message = f"{declared} is still a member, and the Estate {ref} ({cause}) may declare it."
+            return failure(Reason.ALREADY_EXISTS, f"{message} Repair that Estate, or delete the object by hand.")
+    return None
 
 
 def doubt_about(identity: Identity, unknown: Collection[str]) -> str | None:

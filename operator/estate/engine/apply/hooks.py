@@ -49,7 +49,7 @@ class HookRunner:
         body, identity = hooks.body_of(declared, "check")[0], hooks.identity_of(declared, "check")
         try:
             live = await self._client.account.get(resource, identity.namespace, identity.name)
-            if live and isinstance(way := await self._way(declared, live, members), Outcome):
+            if live and isinstance(way := await self._way(declared, live, members, asking=False), Outcome):
                 return way if way.permanent else None
             await self._client.account.create(resource, identity.namespace, body, dry_run=True)
         except ApiError as error:
@@ -72,7 +72,7 @@ class HookRunner:
                 return begun
             if live and "deletionTimestamp" in live["metadata"]:
                 return self._going(Observed.of(live))
-            way = await self._way(declared, live, members) if live else None
+            way = await self._way(declared, live, members, asking=True) if live else None
             if isinstance(way, Outcome) or way is Way.LEAVE:
                 return APPLIED if way is Way.LEAVE else way
             if live and way is Way.REPLACE and (remains := await self._delete(resource, live)):
@@ -122,8 +122,10 @@ class HookRunner:
         self._client.watch(resource, namespace, name)
         return await self._client.account.get(resource, namespace, name)
 
-    async def _way(self, declared: Declared, live: Json, members: Collection[Identity]) -> Way | Outcome:
-        others = await self._peers.sharers([Observed.of(live)])
+    async def _way(
+        self, declared: Declared, live: Json, members: Collection[Identity], *, asking: bool
+    ) -> Way | Outcome:
+        others = await self._peers.sharers([seen := Observed.of(live)])
         estates = self._peers.directory.estates
         if busy := next((ref for ref in others if ref in estates and estates[ref].status.rollout), None):
             message = f"{declared} is in use by the rollout of the Estate {busy}. It is tried again."
@@ -131,7 +133,10 @@ class HookRunner:
         choose = partial(hooks.way, self._subject, declared, live, others, declared.identity in members)
         if (way := choose()) is not Way.REPLACE:
             return way
-        owned, unknown = await self._owned(Observed.of(live))
+        is_member = seen.role(self._subject.ref)
+        if asking and is_member and (wanted := hooks.wanted_elsewhere(declared, await self._peers.takers_of(seen))):
+            return wanted
+        owned, unknown = await self._owned(seen)
         way = choose(owned)
         return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
 
@@ -145,8 +150,7 @@ class HookRunner:
         """Also the owners and kinds that could not be read."""
         finder = Dependents(self._subject, self._client, self._peers)
         *_, dependents = [each async for each in finder.until_prompt(live)]
-        unknown = [*(str(each.unread) for each in dependents if each.unread), *finder.unlisted(live.identity)]
-        return [each.live.identity for each in dependents if not each.unread], unknown
+        return [each.live.identity for each in dependents if not each.unread], finder.unknown(live.identity, dependents)
 
     async def _send(self, resource: Resource, body: Json, live: Json | None) -> Json:
         sender = Sender(self._client.account, resource, Identity.of(body), self._subject.holder.manager)

@@ -35,7 +35,7 @@ async def _why_unsafe(subject: Subject, client: MemberClient, peers: Peers, targ
     identity, finder = target.identity, Dependents(subject, client, peers)
     why: str | None = "nothing is known of it"
     async for dependents in finder.until_prompt(target):
-        unknown = [*finder.unlisted(identity), *sorted({str(each.unread) for each in dependents if each.unread})]
+        unknown = finder.unknown(identity, dependents)
         if unknown and all(each.unread for each in dependents):
             raise ApiError(503, f"it is not recreated while {listing(unknown, 3)} cannot be read, which it may own")
         vital = (await lifelines(subject, client, [identity], [subject.account]))[subject.account]

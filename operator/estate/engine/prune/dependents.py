@@ -95,6 +95,13 @@ class Dependents:
                 found[identity] = [others[key] for key in sorted(others)]
         return found
 
+    async def owners_of(self, needed: Identity, orphans: Collection[Observed]) -> set[Identity]:
+        """Those of the orphans that would, or might, take it along."""
+        if (uids := await self._owners.above_named(needed)) == set():
+            return set()
+        near = (each for each in orphans if each.identity.namespace in ("", needed.namespace))
+        return {each.identity for each in near if uids is None or each.uid in uids}
+
     async def abandoned(self, members: Iterable[Observed]) -> set[Identity]:
         """Those that the garbage collector is about to delete."""
         owned = (live for live in members if live.owners and live.is_dependent)
@@ -103,6 +110,10 @@ class Dependents:
     def unlisted(self, delete: Identity) -> list[str]:
         """The kinds in which it may have dependents that `of` could not see."""
         return self._listings.unlisted(delete.namespace)
+
+    def unknown(self, delete: Identity, dependents: Iterable[Dependent]) -> list[str]:
+        """Those kinds, and the owners in between that could not be read."""
+        return [*self.unlisted(delete), *sorted({str(each.unread) for each in dependents if each.unread})]
 
     def _kinds(self, place: str) -> list[Resource]:
         """Events are left out: they expire anyway, and the server keeps no cache to list them from."""
