@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity, group_of
 from estate.model.json import Json, dig
+from estate.model.source import DataRef
 from estate.model.spec import Spec
 from estate.plan.order import RBAC
 
@@ -39,15 +40,19 @@ def granting(bindings: Iterable[Json], account: Identity) -> Iterator[Identity]:
             yield Identity(RBAC, role["kind"], identity.namespace if role["kind"] == "Role" else "", role["name"])
 
 
+def object_of(estate: EstateRef, reference: DataRef) -> Identity:
+    kind, name = ("Secret", reference.secret) if reference.secret else ("ConfigMap", reference.config_map or "")
+    return Identity("", kind, estate.namespace, name)
+
+
 def inputs_of(estate: EstateRef, spec: Spec) -> Iterator[Identity]:
     """What an Estate reads or acts as."""
     source = spec.source
     holders = (source.server, source.verify, spec.decryption)
-    references = (*spec.values_from, *spec.substitute_from)
-    secrets = [h.secret_ref.name for h in holders if h and h.secret_ref] + [r.secret for r in references]
-    config_maps = [source.config_map.name if source.config_map else None] + [r.config_map for r in references]
-    for kind, names in (("Secret", secrets), ("ConfigMap", config_maps)):
-        yield from (Identity("", kind, estate.namespace, name) for name in names if name)
+    yield from (Identity("", "Secret", estate.namespace, h.secret_ref.name) for h in holders if h and h.secret_ref)
+    yield from (object_of(estate, each) for each in (*spec.values_from, *spec.substitute_from))
+    if source.config_map:
+        yield Identity("", "ConfigMap", estate.namespace, source.config_map.name)
     yield Identity("", "ServiceAccount", estate.namespace, spec.service_account_name)
     if artifact := source.artifact:
         yield Identity(group_of(artifact.api_version), artifact.kind, estate.namespace, artifact.name)

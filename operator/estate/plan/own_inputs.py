@@ -9,7 +9,7 @@ from estate.model.json import Json
 from estate.model.marker import MANAGER_PREFIX, Role, manager_name
 from estate.model.observed import Observed, version_number
 from estate.model.spec import Spec
-from estate.plan import conflicts, entries
+from estate.plan import access, conflicts, entries
 from estate.plan.annotations import ApplyMode
 from estate.plan.conflicts import Resolution
 from estate.plan.desired import Declared, Desired
@@ -36,9 +36,7 @@ class _Input(NamedTuple):
 
 def _inputs(estate: EstateRef, spec: Spec) -> Iterator[_Input]:
     for refs, default in ((spec.values_from, "values.yaml"), (spec.substitute_from, None)):
-        for ref in refs:
-            kind, name = ("Secret", ref.secret) if ref.secret else ("ConfigMap", ref.config_map or "")
-            yield _Input(Identity("", kind, estate.namespace, name), ref.key or default, ref.optional)
+        yield from (_Input(access.object_of(estate, ref), ref.key or default, ref.optional) for ref in refs)
 
 
 def objects_read(estate: EstateRef, spec: Spec) -> set[Identity]:
