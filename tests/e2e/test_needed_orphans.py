@@ -5,7 +5,7 @@ import pytest
 from tests.harness.admission import policy
 from tests.harness.folders import Folder
 from tests.harness.manifests import binding, claim, config_map, crd, deployment, manifest, role, rule, secret
-from tests.harness.site import Estate, text_of
+from tests.harness.site import Estate, discard, text_of
 from tests.harness.waiting import eventually
 
 KEEP = config_map("keep")
@@ -193,6 +193,33 @@ def test_a_child_that_is_released_by_hand_keeps_what_it_needs_across_a_restart(s
     child.delete()
     parent.settled()
     assert what_is_left(site) == set()
+
+
+@pytest.mark.parametrize("reads", [True, False])
+def test_a_held_child_keeps_what_makes_its_variables(site, reads):
+    spec = {"source": {"inline": ""}, "substituteFrom": [{"secret": "made", "optional": True}] * reads}
+    child = manifest("estate.dev/v1alpha1", "Estate", "child", spec=spec)
+    parent = site.estate("parent", [KEEP, config_map("maker"), child]).ready()
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "maker", "uid": site.uid("ConfigMap", "maker")}
+    site.create(secret("made", {"NAME": "value"}))
+    site.patch("Secret", "made", {"metadata": {"ownerReferences": [owner]}})
+    parent.declare([KEEP]).holds(Protected=["child"], Ordered=["maker"] * reads)
+    if reads:
+        assert parent.reconcile().planned() == {"child", "maker"}
+        parent.approve()
+    eventually(lambda: site.get("Secret", "made") is None)
+
+
+def test_a_namespace_can_be_approved_while_nobody_could_join_what_is_claimed_in_it(site):
+    site.grant_everything()
+    other = f"{site.namespace}-other"
+    inside, scope = config_map("inside", namespace=other), {"namespaces": [site.namespace, other]}
+    giver = site.estate("giver", [KEEP, manifest("v1", "Namespace", other)], scope=scope).ready()
+    discard(site.kube, site.estate("gone", [inside], scope=scope).ready().get())
+    site.estate("taker", [inside], scope=scope).refused("AlreadyExists")
+    giver.declare([KEEP]).holds(Protected=[other])
+    giver.approve()
+    eventually(lambda: site.is_going("Namespace", other))
 
 
 def test_a_deleted_parent_releases_its_child_with_what_that_needs(site):

@@ -83,6 +83,7 @@ class Needs:
     _claimed: Mapping[Identity, Collection[EstateRef]]
     _now: float
     _orphans: Iterable[Observed]
+    _existing: Collection[EstateRef]
     _way_out: str
 
     def __post_init__(self) -> None:
@@ -135,15 +136,17 @@ class Needs:
     def _handover(self, contents: Contents | None, dependents: Iterable[Observed]) -> Hold | None:
         """For a member that an Estate has yet to join, and can. No approval overrides that."""
         along = (*(self._inside(contents) if contents else ()), *dependents)
-        moving = {live.identity: takers for live in along if (takers := self._yet_to_join(live))}
+        existing = {self._subject.ref, *self._existing, *(contents.estates if contents else ())}
+        moving = {live.identity: takers for live in along if (takers := self._yet_to_join(live, existing))}
         if not moving:
             return None
         first, claimers = min(moving), sorted({ref for takers in moving.values() for ref in takers})
         message = f"it may take along {first}, so it waits until the Estate {moving[first][0]} has joined that"
         return Hold("Claimed", f"{message}, or no longer declares it", self._now + _RELIST_SECONDS, claimers=claimers)
 
-    def _yet_to_join(self, live: Observed) -> list[EstateRef]:
-        owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
+    def _yet_to_join(self, live: Observed, existing: Collection[EstateRef]) -> list[EstateRef]:
+        """Nobody can join an object whose owners have all gone."""
+        owners = {ref for ref in live.estates if ref in existing and live.role(ref) is marker.Role.OWNER}
         others = sorted(set(self._claimed.get(live.identity, ())) - owners) if owners and not live.deleted_at else ()
         return [ref for ref in others if not any(e.controller for e in live.foreign_owners(marker.manager_name(ref)))]
 

@@ -47,7 +47,7 @@ class Facts:
     source: Answer = field(default_factory=Answer)  # our own
     peers: Survey = field(default_factory=Survey)
     listed_at: float = NEVER  # no Estate that existed then is missing from `peers`
-    existing: Collection[EstateRef] = ()  # of the Estates named on what was found
+    existing: Collection[EstateRef] = ()  # of the Estates named on what was found, and on its dependents
     lifelines: Collection[Identity] = ()
     children: Mapping[Identity, Collection[Identity]] = field(default_factory=dict)
     parents: Mapping[Identity, Collection[EstateRef]] = field(default_factory=dict)  # of those children

@@ -74,7 +74,9 @@ class _PruneStep:
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._claims = self._takers.claims(_at_stake(facts))
-        self._needs = Needs(subject, facts.children, facts.parents, self._claims, now, facts.found, facts.way_out)
+        self._needs = Needs(
+            subject, facts.children, facts.parents, self._claims, now, facts.found, facts.existing, facts.way_out
+        )
         self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
         self._guards = leaving.GUARDS_ON_DELETION if isinstance(facts.cause, Deleting) else leaving.GUARDS

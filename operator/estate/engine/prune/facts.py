@@ -109,7 +109,7 @@ class Gatherer:
             self.cause,
             [live for live in found if live.identity not in declared],
             members=self._members,
-            existing=await peers.sharers(believed),
+            existing=await peers.sharers([*believed, *owned]),
             dependents=dependents,
             unlisted={each: kinds for each in deletes if (kinds := self.dependents.unlisted(each))},
             abandoned=await self.dependents.abandoned(believed),
@@ -118,11 +118,13 @@ class Gatherer:
             listed_at=listed_at if asking else NEVER,
             lifelines=self._lifelines[subject.account],
             parents={other.ref.identity: other.parents for other in estates},
-            children={
-                child: {each for need in inputs for each in self._lifelines.get(need, [need])}
-                for child, inputs in children.items()
-            },
+            children={child: await self._resting_on(inputs, believed) - {child} for child, inputs in children.items()},
         )
+
+    async def _resting_on(self, inputs: Collection[Identity], orphans: Collection[Observed]) -> set[Identity]:
+        """A child's inputs, the RBAC of its account, and the orphans that own an input, as an ExternalSecret does."""
+        granting = {each for need in inputs for each in self._lifelines.get(need, [need])}
+        return granting.union(*[await self.dependents.owners_of(need, orphans) for need in inputs])
 
     async def _with_news(self, contents: Contents) -> Contents:
         """An answer may have come since they were listed."""
