@@ -3,6 +3,7 @@ import pytest
 from estate.model.problem import Problem
 from estate.render import documents, limits
 from estate.render.cache import RenderCache
+from estate.render.reader import Reader
 
 
 @pytest.fixture
@@ -74,3 +75,14 @@ def test_an_unchanged_file_is_not_cut_again_and_still_counts_towards_the_limits(
     monkeypatch.setattr(limits, "OBJECTS", 201)
     with pytest.raises(Problem, match=r"2\.yaml.*limit of 201 objects"):
         bench.render(files | {"0.yaml": config_map("one") + "---\n" + config_map("two")}, previous=after)
+
+
+@pytest.mark.parametrize("paths", [["copy"], ["another", "original"], ["original", "copy"]])
+def test_what_is_kept_weighs_the_same_whatever_was_read_before(config_map, paths):
+    def read(paths, before=None):
+        reader = Reader(before and before.parsed)
+        for path in paths:
+            reader.read(path, config_map("same").encode(), limits.Budget())
+        return reader
+
+    assert read(paths, read(["original", "copy"])).weight == read(paths).weight

@@ -20,7 +20,12 @@ class _ParsedDocument(NamedTuple):
     json: bytes | None  # None for a document that is plainly no manifest
 
 
-_Documents = dict[bytes, tuple[_ParsedDocument, ...]]  # by the hash of their text
+class _ParsedChunk(NamedTuple):
+    entries: tuple[_ParsedDocument, ...]
+    weight: int
+
+
+_Documents = dict[bytes, _ParsedChunk]  # by the hash of their text
 
 
 class _ParsedFile(NamedTuple):
@@ -28,7 +33,6 @@ class _ParsedFile(NamedTuple):
     other: str | None  # the place of the first document that is no manifest
     documents: _Documents
     size: int  # of the manifests
-    weight: int
 
 
 @dataclass(slots=True)
@@ -48,42 +52,43 @@ class Reader:
         key = path, hashlib.sha256(data).digest()
         if file := self._before.files.get(key):
             budget.count_made(printable(path), file.size, len(file.manifests))
-            self._hold(file.weight, budget)
-            self.parsed.documents.update(file.documents)
+            known = self.parsed.documents
+            self._hold(sum(each.weight for text, each in file.documents.items() if text not in known), budget)
+            known.update(file.documents)
         else:
             file = self._parse_file(path, data, budget)
         if not budget.small:  # a thousand small Estates would spend memory and gain nothing
             self.parsed.files[key] = file
+            self._hold(_ENTRY_OVERHEAD, budget)
         if file.other and (file.manifests or strict):  # among manifests, it is most likely half of one
             raise invalid(file.other, _NO_MANIFEST)
         return None if file.other else list(file.manifests)
 
     def _parse_file(self, path: str, data: bytes, budget: Budget) -> _ParsedFile:
-        name, other, before = printable(path), None, self.weight
+        name, other = printable(path), None
         manifests: list[Manifest] = []
         found: _Documents = {}
         budget.expect(3 * len(data))  # the text is copied while it is cut
         for chunk in documents.split(path, data):
             key = hashlib.sha256(chunk.text).digest()
             try:
-                found[key] = self._entries(key, chunk.text, budget)
+                found[key] = self._chunk(key, chunk.text, budget)
             except Flaw as flaw:
                 raise invalid(f"{name}:{chunk.line + flaw.line}", flaw.message) from None
-            for line, json in found[key]:
+            for line, json in found[key].entries:
                 origin = f"{name}:{chunk.line + line}"
                 if json is None:
                     other = other or origin
                 else:
                     budget.count_made(origin, len(json))
                     manifests.append(Manifest(json, origin))
-        self._hold(_ENTRY_OVERHEAD, budget)
-        return _ParsedFile(tuple(manifests), other, found, sum(len(m.json) for m in manifests), self.weight - before)
+        return _ParsedFile(tuple(manifests), other, found, sum(len(each.json) for each in manifests))
 
     def read_chunk(self, origin: str, text: bytes, budget: Budget) -> list[Manifest]:
         """For a program's output, whose lines mean nothing to the user."""
         manifests = []
         try:
-            for _, json in self._entries(hashlib.sha256(text).digest(), text, budget):
+            for _, json in self._chunk(hashlib.sha256(text).digest(), text, budget).entries:
                 if json is None:
                     raise Flaw(_NO_MANIFEST)
                 budget.count_made(origin, len(json))
@@ -92,12 +97,12 @@ class Reader:
             raise invalid(origin, flaw.message) from None
         return manifests
 
-    def _entries(self, key: bytes, text: bytes, budget: Budget) -> tuple[_ParsedDocument, ...]:
+    def _chunk(self, key: bytes, text: bytes, budget: Budget) -> _ParsedChunk:
         budget.pause()
-        if (entries := self.parsed.documents.get(key)) is None:
-            entries = self.parsed.documents[key] = self._before.documents.get(key) or _parse(text, budget)
-            self._hold(_ENTRY_OVERHEAD + sum(len(json or b"") + 100 for _, json in entries), budget)
-        return entries
+        if (chunk := self.parsed.documents.get(key)) is None:
+            chunk = self.parsed.documents[key] = self._before.documents.get(key) or _parse(text, budget)
+            self._hold(chunk.weight, budget)
+        return chunk
 
     def _hold(self, weight: int, budget: Budget) -> None:
         self.weight += weight
@@ -105,7 +110,7 @@ class Reader:
         budget.pause()
 
 
-def _parse(text: bytes, budget: Budget) -> tuple[_ParsedDocument, ...]:
+def _parse(text: bytes, budget: Budget) -> _ParsedChunk:
     entries = []
     for document in documents.parse(text, budget):
         if not is_meant_as_manifest(document.value):
@@ -114,4 +119,4 @@ def _parse(text: bytes, budget: Budget) -> tuple[_ParsedDocument, ...]:
         for line, body in objects_in(document):
             budget.pause()
             entries.append(_ParsedDocument(line, encode(body)))
-    return tuple(entries)
+    return _ParsedChunk(tuple(entries), _ENTRY_OVERHEAD + sum(len(json or b"") + 100 for _, json in entries))

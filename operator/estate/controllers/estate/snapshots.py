@@ -51,6 +51,8 @@ class Snapshots:
         """Notices lost ones, and stores that of the revision in force if it has none."""
         history = self._history
         history.retain(spec)
+        if self.warning or not spec.history.limit:
+            self._runs = {}  # they would keep an old render in memory
         if self.retry_at and time.monotonic() < self.retry_at and (not current or current.digests == self._failed_for):
             return
         try:
