@@ -3,6 +3,8 @@
 import pytest
 
 from tests.harness.families import Family, child
+from tests.harness.folders import Folder
+from tests.harness.hooks import pod
 from tests.harness.manifests import config_map
 from tests.harness.site import Estate
 from tests.harness.waiting import eventually
@@ -61,25 +63,67 @@ def test_a_parent_that_the_commit_has_broken_holds_the_orphan_until_it_is_approv
     assert site.get("ConfigMap", "dropped") is None
 
 
-@pytest.mark.parametrize("waiting", [config_map("other"), child("elsewhere", {"inline": ""})], ids=lambda b: b["kind"])
-def test_a_waiting_parent_holds_nothing_that_its_changes_cannot_reach(site, family, waiting):
-    family.start([family.child("shop")], shop=[DROPPED]).declare(**WAITS)
-    family.commit([family.child("shop"), waiting], shop=[])
+@pytest.mark.parametrize("stop", [WAITS, {"suspend": True}], ids=min)
+def test_a_waiting_parent_holds_nothing_that_its_changes_cannot_reach(site, family, stop):
+    variables, reads = config_map("variables"), {"substituteFrom": [{"configMap": "variables"}]}
+    family.start([variables, family.child("shop", **reads)], shop=[DROPPED]).declare(**stop)
+    elsewhere = child("elsewhere", {"inline": ""}, scope={"namespaces": ["elsewhere"]})
+    family.commit([variables, family.child("shop", timeout="1h", **reads), config_map("other"), elsewhere], shop=[])
     family.estate("shop").reconcile().settled()
     assert site.get("ConfigMap", "dropped") is None
 
 
-def test_a_parent_with_another_source_is_not_asked_but_what_it_is_known_to_change_counts(site, family):
-    family.commit([], shop=[MOVING, DROPPED])
-    parent = family.home.estate("parent", [family.child("shop")], wait=True).ready()
-    parent.declare("a: [").refused("InvalidManifest")
-    family.commit([], shop=[MOVING])
-    family.estate("shop").reconcile().settled()
-    assert site.get("ConfigMap", "dropped") is None
+def test_a_parent_in_another_repository_is_asked_too_also_after_a_restart(site, family, git, operator):
+    family.commit([], giver=[MOVING])
+    fleet = Folder(git, "parent", family.child("giver"))
+    parent, uid = fleet.estate(family.home, wait=True).ready(), site.uid("ConfigMap", "moving")
+    parent.declare(suspend=True).refused("Suspended")
+    fleet.commit(family.child("giver"), family.child("taker"))
+    family.commit([], giver=[], taker=[MOVING])
+    family.estate("giver").reconcile().holds(Unconfirmed=["moving"])
+    with operator.down():
+        pass
+    family.estate("giver").reconcile().holds(Unconfirmed=["moving"])
+    parent.declare(suspend=False)
+    family.estate("giver").settled()
+    assert site.uid("ConfigMap", "moving") == uid
 
-    parent.declare([family.child("shop"), family.child("taker")], **WAITS).refused("DependencyNotReady")
-    family.commit([], shop=[], taker=[MOVING])
+
+def test_a_move_waits_for_a_grandparent_that_has_yet_to_change_the_parent(site, family):
+    def middle(path):
+        return child("middle", family.source(path), wait=True)
+
+    giver = family.child("giver")
+    root, uid = family.start([middle("v1")], v1=[giver], giver=[MOVING]), site.uid("ConfigMap", "moving")
+    root.declare(**WAITS)
+    family.commit([middle("v2")], v1=[giver], v2=[giver, family.child("taker")], giver=[], taker=[MOVING])
+    family.estate("giver").reconcile().holds(Unconfirmed=["moving"])
+    root.declare(dependsOn=[])
+    family.estate("giver").settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_a_child_whose_new_path_is_contested_is_not_applied(site, family):
+    parent = family.start([family.child("shop")], shop=[MOVING], pinned=[MOVING])
+    family.home.patch("Estate", "shop", {"spec": {"source": {"path": "pinned"}}})
+    family.commit([family.child("shop", "new")], pinned=[], new=[MOVING])
+    parent.reconcile().until("Conflicted", "True")
     family.estate("shop").reconcile().holds(Unconfirmed=["moving"])
+
+
+@pytest.mark.parametrize("way", ["is released", "becomes a hook"])
+def test_other_ways_to_leave_wait_for_the_parent_too(site, family, way):
+    task, giver = pod("task"), family.child("giver", policy={"orphans": "Release"})
+    family.start([giver], giver=[]).declare(**WAITS)
+    family.commit([giver], giver=[task])
+    family.estate("giver").reconcile()
+    hook = [config_map("new"), pod("task", ours="PreApply")] * (way == "becomes a hook")
+    family.commit([giver, family.child("taker")], giver=hook, taker=[task])
+    estate = family.estate("giver").reconcile()
+    assert "ChildNotApplied" in (
+        estate.refused("AlreadyExists") if hook else estate.holds(Unconfirmed=["task"])["task"]
+    )
+    assert site.members_of("Pod", "task") == {"giver": "owner"}
 
 
 def test_the_parent_of_an_estate_that_could_not_take_the_orphan_delays_nothing(site, new_site):

@@ -51,6 +51,16 @@ def test_a_revert_that_is_loaded_during_the_pass_stops_its_delete(proxy, site, g
     assert site.uid("ConfigMap", "old") == (uid if reverted else None)
 
 
+def test_an_ask_that_cannot_read_the_kinds_is_no_answer_and_is_tried_again(proxy, site):
+    site.estate("other", source={"configMap": {"name": "files"}}), site.apply(config_map("files", {"a.yaml": ""}))
+    estate = site.estate("shop", [KEEP, config_map("old")]).ready()
+    fault = fail_lists(proxy, "/apis")
+    estate.declare([KEEP]).holds(Unconfirmed=["old"])
+    fault.lift()
+    estate.settled()
+    assert site.get("ConfigMap", "old") is None
+
+
 def test_a_namespace_is_held_while_its_claims_cannot_be_listed(proxy, site):
     site.grant_everything()
     other = f"{site.namespace}-other"

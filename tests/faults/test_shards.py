@@ -135,6 +135,30 @@ def test_a_move_to_a_new_child_waits_for_a_parent_in_another_shard_that_has_not_
     home.close()
 
 
+def test_a_taker_is_asked_again_after_its_parent_has_applied_new_variables(shards, site, kube, git):
+    family, reads = Family(home := Site(kube), site, git), {"substituteFrom": [{"configMap": "variables"}]}
+    children = [family.child("giver", labels={LABEL: "blue"}), family.child("taker", **reads)]
+    names, taker = [f"map-{number}" for number in range(4)], [config_map("${NAME}")]
+    family.start([*children, config_map("variables", {"NAME": "none"})], giver=map(config_map, names), taker=taker)
+    while name := names and names.pop():  # it is a race
+        uid = site.uid("ConfigMap", name)
+        family.commit([*children, config_map("variables", {"NAME": name})], giver=map(config_map, names), taker=taker)
+        family.estate("giver").reconcile().settled(), family.estate("taker").settled()
+        assert site.uid("ConfigMap", name) == uid
+    home.close()
+
+
+def test_a_hook_replaces_a_member_on_no_answer_from_before_it_was_held(shards, site, git):
+    theirs, bad = Folder(git, "taker"), Folder(git, "bad")
+    in_shard(site, "blue", "taker", source=theirs.source, interval="1h").ready(), bad.estate(site).ready()
+    estate, uid = site.estate("shop", [KEEP, pod("task")]).ready(), site.uid("Pod", "task")
+    bad.commit(broken=True)
+    estate.declare([KEEP, config_map("new"), pod("task", ours="PreApply")]).refused("AlreadyExists")
+    theirs.commit(pod("task")), bad.commit()
+    eventually(lambda: "/taker" in estate.reconcile().condition("Ready")["message"])
+    assert site.uid("Pod", "task") == uid
+
+
 def test_the_next_shard_waits_for_a_write_that_is_under_way(shards, site):
     estate = site.estate("shop", [KEEP]).ready()
     slow = shards.plain.proxy.inject(HANG, lambda r: r.writes and r.name == "new")

@@ -314,6 +314,17 @@ def test_a_digest_covers_everything_that_it_should_and_not_the_order():
     assert approval.propose("uid", "r1", None, [two, replace(one, takes=("x",))]).digest == digests[0]
 
 
+@pytest.mark.parametrize(("kind", "says"), [("Estate.estate.dev", True), ("PersistentVolumeClaim", False)])
+def test_a_plan_says_that_a_child_takes_its_members_along(kind, says):
+    [departure] = pruning.forecast(PruneState(), facts(orphan(kind)), NOW)
+    assert approval.change_of(departure).takes == ("its members, unless it releases them",) * says
+
+
+def test_a_plan_says_of_which_kinds_not_even_the_members_are_known():
+    contents = Contents(NOW, unlisted=["Secret", "Widget"], members_unknown=["Widget"])
+    assert contents.summary(SPACE.identity)[-1] == "nor even their members: Widget"
+
+
 def test_the_grace_starts_when_the_revision_has_become_healthy():
     waiting = pruning.step(PruneState(), facts(ONE, cause=Enforced("r1", unproven=True)), NOW)
     [healthy] = pruning.step(waiting.state, facts(ONE), NOW + 100).departures

@@ -27,7 +27,6 @@ from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
 from estate.plan.peers import ALWAYS, Answer, Survey, Unknown, Writable, place_of
 from estate.plan.subject import Subject
-from estate.sources.polling import same_repository
 
 
 class Served(Protocol):
@@ -51,7 +50,7 @@ class Peers:
     directory: Directory
     _rights: Rights
     served: Callable[[EstateRef], Served | None] = lambda _: None
-    _ask_elsewhere: "Callable[[Peers, EstateRef, float], Awaitable[None]] | None" = None  # a command cannot ask
+    _ask_elsewhere: "Callable[[Peers, EstateRef, float, bool], Awaitable[None]] | None" = None  # a command cannot ask
 
     def __post_init__(self) -> None:
         self._exists: dict[EstateRef, bool] = {}
@@ -154,21 +153,11 @@ class Peers:
         unserved = {ref for ref in strangers if not known[ref].status.conditions}
         specs = ((ref, known[ref].spec) for ref in sharers)
         inputs = {ref: own_inputs.objects_read(ref, spec) for ref, spec in specs if isinstance(spec, Spec)}
-        lineage = {ref: known[ref].parents for ref in self._family(concerned, known) if known[ref].parents}
-        of_parents = {
-            ref: peers.as_parent(answer(ref), same_repository=self._reads_our_repository(known[ref]))
-            for ref in set().union(*lineage.values()) - {self._subject.ref}
-            if ref in known and not known[ref].deleting
-        }
+        children = known.keys() & {self._subject.ref, *concerned}
+        above = set(parents.ancestors(children, lambda ref: (each for each in known[ref].parents if each in known)))
+        lineage = {ref: known[ref].parents for ref in children | above if known[ref].parents}
+        of_parents = {ref: answer(ref) for ref in above - {self._subject.ref} if not known[ref].deleting}
         return Survey(joiners, found, writable, unserved, inside, inputs, lineage, of_parents)
-
-    def _family(self, estates: Iterable[EstateRef], known: Mapping[EstateRef, Estate]) -> set[EstateRef]:
-        """These, ourselves and their ancestors."""
-        children = known.keys() & {self._subject.ref, *estates}
-        return children.union(parents.ancestors(children, lambda ref: (p for p in known[ref].parents if p in known)))
-
-    def _reads_our_repository(self, other: Estate) -> bool:
-        return isinstance(other.spec, Spec) and same_repository(other.spec.source, self._subject.spec.source)
 
     async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
         """Those objects, and any within the place, that an Estate with a say is known to declare in any role."""
@@ -189,9 +178,9 @@ class Peers:
         served = self.served(other)
         return (each for desired in (served.declarations() if served else ()) for each in desired.objects.values())
 
-    async def is_current(self, other: EstateRef) -> bool:
-        """Asks a sharer for its head. False if it gives no answer in time."""
-        await self.refresh(self._began)
+    async def is_current(self, other: EstateRef, since: float | None = None) -> bool:
+        """Asks for its head. False if it gives no answer in time. Without `since`, one just heard will do."""
+        await self.refresh(since or self._began)
         served, estate = self.served(other), self.directory.estates.get(other)
         if estate is None or estate.deleting:
             return True
@@ -199,24 +188,26 @@ class Peers:
         try:
             async with asyncio.timeout(self._patient_until - time.monotonic()):
                 if served:
-                    served.ask(self._began)
-                    await served.answered(self._began)
+                    served.ask(since or self._began)
+                    await served.answered(since or self._began)
                 elif self._ask_elsewhere:
-                    await self._ask_elsewhere(self, other, self._began)
+                    await self._ask_elsewhere(self, other, since or self._began, since is None)
         except TimeoutError:
             return False
         return True
 
-    async def takers_of(self, member: Observed) -> Mapping[EstateRef, Answer]:
-        """For a delete outside pruning: asks each Estate that could take it."""
+    async def ask_about(self, member: Observed, since: float | None = None) -> Mapping[EstateRef, Answer]:
+        """For a delete outside pruning: asks each Estate that a prune would. `since` is as for `is_current`."""
 
         async def answers() -> Mapping[EstateRef, Answer]:
             survey = await self.survey([member], (), (), partial(peers.from_status, as_of=ALWAYS), claimers_only=False)
-            return peers.Takers(self._subject, survey).of(member.identity)
+            takers = peers.Takers(self._subject, survey)
+            return takers.answers([member.identity], takers.unsure([member.identity]))[0]
 
-        await self.refresh(self._began)
+        await self.refresh(since or self._began)
+        self.expire(also_slow=True)
         asked = list(await answers())
-        heard = dict(zip(asked, await asyncio.gather(*map(self.is_current, asked)), strict=True))
+        heard = dict(zip(asked, await asyncio.gather(*(self.is_current(ref, since) for ref in asked)), strict=True))
         return {ref: each if heard.get(ref) else Answer() for ref, each in (await answers()).items()}
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:

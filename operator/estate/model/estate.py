@@ -44,7 +44,7 @@ class Estate:
             finalizers=tuple(metadata.get("finalizers") or ()),
             annotations={k: v for k, v in (metadata.get("annotations") or {}).items() if k.startswith("estate.dev/")},
             parents=tuple(marker.estates_in_labels(metadata)),
-            spec=earlier.spec if earlier and same_spec else _spec(body.get("spec")),
+            spec=earlier.spec if earlier and same_spec else read_spec(body.get("spec")),
             account=str(dig(body, "spec", "serviceAccountName") or "estate"),
             status=_status(body.get("status")),
             shard=str(dig(metadata, "labels", marker.SHARD) or ""),
@@ -61,7 +61,7 @@ class Estate:
         return not self.deleting and any((c.type, c.status) == ("Ready", "True") for c in current)
 
 
-def _spec(raw: object) -> Spec | Problem:
+def read_spec(raw: object) -> Spec | Problem:
     try:
         return Spec.model_validate(raw)
     except ValidationError as error:

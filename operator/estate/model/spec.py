@@ -217,3 +217,9 @@ class Spec(Model):
     def waits(self) -> bool:
         """A revision that may still be rolled back is not done."""
         return self.wait or self.rollback == "OnFailure" or bool(self.health.objects)
+
+
+RENDERED_FROM = (
+    *("source", "values", "values_files", "values_from", "release"),
+    *("kustomize", "substitute", "substitute_from", "substitute_mode", "decryption"),
+)

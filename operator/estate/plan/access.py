@@ -9,26 +9,33 @@ from estate.model.source import DataRef
 from estate.model.spec import Spec
 from estate.plan.order import RBAC
 
+SubjectName = tuple[str, str, str]  # in a binding: the kind, namespace and name
+
 
 def is_binding(identity: Identity) -> bool:
     return identity.group == RBAC and identity.kind.endswith("RoleBinding")
 
 
-def grants(binding: Json, account: Identity) -> bool:
-    names = {
-        ("ServiceAccount", account.namespace, account.name),
-        ("User", "", f"system:serviceaccount:{account.namespace}:{account.name}"),
-        ("Group", "", f"system:serviceaccounts:{account.namespace}"),
+def names_of(namespace: str, account: str) -> set[SubjectName]:
+    return {
+        ("ServiceAccount", namespace, account),
+        ("User", "", f"system:serviceaccount:{namespace}:{account}"),
+        ("Group", "", f"system:serviceaccounts:{namespace}"),
     }
+
+
+def subjects_of(binding: Json) -> Iterator[SubjectName]:
     subjects = binding.get("subjects")
     for subject in subjects if isinstance(subjects, list) else ():
         kind = dig(subject, "kind")
         namespace = (
             dig(subject, "namespace") or binding["metadata"].get("namespace") if kind == "ServiceAccount" else ""
         )
-        if (str(kind), str(namespace), str(dig(subject, "name"))) in names:
-            return True
-    return False
+        yield str(kind), str(namespace), str(dig(subject, "name"))
+
+
+def grants(binding: Json, account: Identity) -> bool:
+    return not names_of(account.namespace, account.name).isdisjoint(subjects_of(binding))
 
 
 def granting(bindings: Iterable[Json], account: Identity) -> Iterator[Identity]:

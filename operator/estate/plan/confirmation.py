@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
-from estate.model.identity import EstateRef
+from estate.model.identity import EstateRef, Identity
 from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import NEVER, Answer, Takers, Unknown
+from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, Answer, Takers, excusing
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -18,7 +18,6 @@ _STRICT_RENEWALS = 6
 _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
-_TARGET_UNKNOWN, _CHILD_NOT_APPLIED = Unknown("TargetUnknown"), Unknown("ChildNotApplied")
 
 
 @dataclass(slots=True)
@@ -86,7 +85,9 @@ class Confirmation:
 
     def unanswered(self, departure: Departure, current: Round) -> list[EstateRef]:
         known = self._facts.peers.answers
-        sharers = _excusing(departure, {ref: known[ref] for ref in departure.orphan.live.estates if ref in known})
+        sharers = excusing(
+            {ref: known[ref] for ref in departure.orphan.live.estates if ref in known}, departure.excused
+        )
         return [ref for ref, answer in sharers.items() if answer.doubt or answer.as_of < current.since]
 
     def _is_listed(self, departure: Departure, since: float) -> bool:
@@ -107,30 +108,22 @@ class Confirmation:
             at_stake += (each.live.identity for each in facts.dependents.get(identity, ()) if not each.unread)
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
-        deleting = departure.verb is Action.DELETE and bool(at_stake)
         unsure = frozenset() if withdrawing else self._takers.unsure(at_stake)
-        changing = self._takers.changing_children(at_stake) if deleting else None
-        if (key := (targets, sharers, unsure, changing, current, waived, departure.excused)) not in self._tallies:
-            answers: dict[EstateRef, Answer] = {}
-            for target in targets:
-                answers.update(self._takers.of(target))
-            answers = answers if sharers is None else self._for_a_withdrawal(answers, sharers)
-            parents = self._takers.parents(answers) if deleting else {}
-            answers = _excusing(departure, parents | answers | self._own_answer())
-            doubts = dict.fromkeys(unsure, _TARGET_UNKNOWN)
-            doubts |= {ref: _CHILD_NOT_APPLIED for ref in changing or () if ref in parents}
-            answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or doubt) for ref, doubt in doubts.items()}
+        if (key := (targets, sharers, unsure, current, waived, departure.excused)) not in self._tallies:
+            if sharers is None:
+                answers, with_parents = self._takers.answers(targets, unsure, departure.excused)
+            else:
+                answers, with_parents = self._for_a_withdrawal(targets, sharers), False
+            answers = excusing(answers | self._own_answer(), departure.excused)
             if withdrawing and self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
                 answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
-            self._tallies[key] = self._count(answers, current, waived)
+            self._tallies[key] = self._count(answers, current, waived, with_parents)
         return self._tallies[key]
 
-    def _for_a_withdrawal(
-        self, takers: Mapping[EstateRef, Answer], sharers: Iterable[EstateRef]
-    ) -> dict[EstateRef, Answer]:
+    def _for_a_withdrawal(self, targets: Iterable[Identity], sharers: Iterable[EstateRef]) -> dict[EstateRef, Answer]:
         """Others may declare the fields that we give up. No object is lost, so only a sharer that fails holds it."""
-        known = self._facts.peers.answers
-        answers = {ref: replace(each, doubt=None) if each.doubt else each for ref, each in takers.items()}
+        known, takers = self._facts.peers.answers, (each for key in targets for each in self._takers.of(key).items())
+        answers = {ref: replace(each, doubt=None) if each.doubt else each for ref, each in takers}
         return answers | {ref: known[ref] for ref in sharers if ref in known}
 
     def _own_answer(self) -> dict[EstateRef, Answer]:
@@ -140,7 +133,9 @@ class Confirmation:
         failed = answer.doubt and answer.doubt.cause not in own_inputs.CAUSES
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
-    def _count(self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str]) -> _Tally:
+    def _count(
+        self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str], with_parents: bool
+    ) -> _Tally:
         """An Estate whose answer an approval has waived is still asked, and heard if it is prompt.
 
         So is a child whose account an approval has given up, since without that it may be unable to answer.
@@ -157,26 +152,30 @@ class Confirmation:
         _ask(self.asks.standing, failed, since)
         if not pending and not failed:
             heard = {ref: each for ref, each in answers.items() if ref not in exempt and ref not in slow}
-            return _Tally(False, False, None, self._renewed(heard, current, slow))
+            return _Tally(False, False, None, self._renewed(heard, current, slow, with_parents))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
         waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.CAUSES.intersection(causes.values())
         hold = Hold("Unconfirmed", self._explain(causes), again, waives, for_inputs=for_inputs) if causes else None
         return _Tally(bool(pending), bool(failed), hold, None)
 
-    def _renewed(self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef]) -> Round | None:
-        """While one answer was awaited the orphan was held, so all are asked again. So they are if one is old.
+    def _renewed(
+        self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef], with_parents: bool
+    ) -> Round | None:
+        """While one answer was awaited the orphan was held, so all are asked again. So they are if one is old,
+        and once after parents have answered, since a parent that is asked may then change what its child would say.
 
         A source that is always slow would so hold it for ever. After two slow answers in a row, the last one
         counts for twice as long as it took. A process that is too busy to see answers in time gets more slack.
         """
         now = self._now
         if current.failed:
-            return Round(now, now)
+            return Round(now, now, renewed=True)
         slack = max(1, current.renewals - _STRICT_RENEWALS)
         ages = [now - each.as_of - min(each.took, PROMPT_SECONDS) for each in answers.values()]
         ages.append(now - current.since - PROMPT_SECONDS)  # the round's lists age too, also where no answer does
-        if not (current.held and slack == 1) and all(age <= PROMPT_SECONDS * slack for age in ages):
+        too_early = (current.held and slack == 1) or (with_parents and not current.renewed)
+        if not too_early and all(age <= PROMPT_SECONDS * slack for age in ages):
             return None
         before = dict(current.slow_answers)
         in_a_row = {ref: count for ref, count in before.items() if ref not in answers}
@@ -187,6 +186,7 @@ class Confirmation:
             current.began,
             now,
             current.renewals + 1,
+            renewed=True,
             slow=slow.union(valid),
             slow_until=min(now + _LONGEST_VALIDITY, *ends),
             slow_answers=frozenset(in_a_row.items()),
@@ -201,14 +201,11 @@ class Confirmation:
         advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
         if own_inputs.CAUSES.issuperset(causes.values()):
             advice = "Settle the variables or values that it both declares and reads"
-        if set(causes.values()) == {_CHILD_NOT_APPLIED.cause}:
-            advice = "A child Estate that it has yet to apply might take it. Let it apply its head"
+        if set(causes.values()) == {CHILD_NOT_APPLIED.cause}:
+            why = f"the parent {listing(others, 3)} has yet to apply a child Estate that might take it"
+            warning = "" if isinstance(self._facts.cause, Deleting) else ". Approving this Estate gives the object up"
+            return f"{why}. Approve, resume or repair that parent{warning}"
         return f"{why}. {advice}, or {self._facts.way_out}"
-
-
-def _excusing(departure: Departure, answers: dict[EstateRef, Answer]) -> dict[EstateRef, Answer]:
-    excused = (ref for ref, each in answers.items() if each.doubt and each.doubt.cause in departure.excused)
-    return answers | {ref: replace(answers[ref], doubt=None) for ref in excused}
 
 
 def _ask(questions: dict[EstateRef, float], estates: Iterable[EstateRef], since: float) -> None:

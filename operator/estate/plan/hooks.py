@@ -139,7 +139,7 @@ def way(
 def wanted_elsewhere(declared: Declared, takers: Mapping[EstateRef, Answer]) -> Outcome | None:
     """To replace a member that has become a hook is to delete it, so that needs the same evidence."""
     for ref, answer in sorted(takers.items()):
-        if declared.identity in answer.owns:
+        if declared.identity in answer.owns or declared.identity in answer.spares:
             return failure(Reason.ALREADY_EXISTS, f"{declared} is declared by the Estate {ref}. Rename the hook.")
         if answer.doubt or answer.as_of == NEVER:
             cause = answer.doubt.cause if answer.doubt else "no answer yet"

@@ -30,7 +30,8 @@ class Unknown:
 
 
 INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
-_TOO_MANY_CLAIMS = Unknown("TooManyClaims")
+CHILD_NOT_APPLIED = Unknown("ChildNotApplied")  # see parents.py
+_TOO_MANY_CLAIMS, _TARGET_UNKNOWN = Unknown("TooManyClaims"), Unknown("TargetUnknown")
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,7 +68,7 @@ class Survey:
     @property
     def read_at(self) -> float:
         """A list from before this may lack what another process has joined, and so has left out of its answer."""
-        return max((answer.read_at for answer in self.answers.values()), default=NEVER)
+        return max((each.read_at for each in (*self.answers.values(), *self.of_parents.values())), default=NEVER)
 
 
 def place_of(identity: Identity) -> Identity:
@@ -122,7 +123,6 @@ class Takers:
         self._known: dict[Identity, dict[EstateRef, Answer]] = {}
         self._patterns = {ref: each.may_own for ref, each in survey.answers.items() if each.may_own}
         self._spares = {ref: each.spares for ref, each in survey.answers.items() if each.spares}
-        self._unapplied = {r: each.unapplied_scopes for r, each in survey.of_parents.items() if each.unapplied_scopes}
 
     def key(self, identity: Identity) -> Identity:
         """Equal for orphans that have the same takers. There may be thousands of both."""
@@ -143,15 +143,24 @@ class Takers:
             }
         return self._known[key]
 
-    def parents(self, estates: Iterable[EstateRef]) -> dict[EstateRef, Answer]:
-        """Of these and of ourselves, and theirs in turn."""
-        survey = self._survey
-        found = parents.ancestors([self._ours, *estates], lambda ref: survey.parents.get(ref, ()))
-        return {ref: survey.of_parents[ref] for ref in found if ref in survey.of_parents}
-
-    def changing_children(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
-        """The parents that have yet to apply an Estate which might take one of them."""
-        return frozenset(ref for ref, scopes in self._unapplied.items() if parents.reach(scopes, objects))
+    def answers(
+        self, keys: Collection[Identity], unsure: Iterable[EstateRef], excused: Collection[str] = ()
+    ) -> tuple[dict[EstateRef, Answer], bool]:
+        """All that a last owner must hear about objects with these `key`s, and whether parents are among them."""
+        takers: dict[EstateRef, Answer] = {}
+        for key in keys:
+            takers.update(self.of(key))
+        survey, children = self._survey, [self._ours, *takers] if keys else []
+        family = list(parents.ancestors(children, lambda ref: survey.parents.get(ref, ())))
+        above = {ref: _as_parent(survey.of_parents[ref]) for ref in family if ref in survey.of_parents}
+        # A child whose scope has one of these Estates may change it, or put another beside it.
+        reached = [*keys, *(ref.identity for ref in (*children, *family) if above)]
+        doubts = {
+            ref: CHILD_NOT_APPLIED for ref, each in above.items() if parents.reach(each.unapplied_scopes, reached)
+        }
+        doubts |= dict.fromkeys(unsure, _TARGET_UNKNOWN)
+        found = excusing(above | takers, excused)
+        return found | {r: replace(found[r], doubt=found[r].doubt or doubt) for r, doubt in doubts.items()}, bool(above)
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""
@@ -213,14 +222,17 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     doubt = _TOO_MANY_CLAIMS.cause if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
-    answer = Answer(as_of, owns, Unknown(doubt) if doubt else None, took=took, may_own=may_own, spares=spares)
-    return replace(answer, unapplied_scopes=frozenset(rendered.unapplied_scopes or ()))
+    scopes, unknown = frozenset(rendered.unapplied_scopes or ()), Unknown(doubt) if doubt else None
+    return Answer(as_of, owns, unknown, took=took, may_own=may_own, spares=spares, unapplied_scopes=scopes)
 
 
-def as_parent(answer: Answer, *, same_repository: bool) -> Answer:
-    """It is asked only where the commit that dropped an orphan may be its next one too."""
-    if not same_repository:
-        return Answer(ALWAYS, unapplied_scopes=answer.unapplied_scopes)
+def excusing(answers: dict[EstateRef, Answer], causes: Collection[str]) -> dict[EstateRef, Answer]:
+    excused = (ref for ref, each in answers.items() if each.doubt and each.doubt.cause in causes)
+    return answers | {ref: replace(answers[ref], doubt=None) for ref in excused}
+
+
+def _as_parent(answer: Answer) -> Answer:
+    """Its own claims do not count. Nor does a prune of its variables, which may be waiting for the child."""
     doubt = None if answer.doubt in (INPUTS_NOT_PRUNED, _TOO_MANY_CLAIMS) else answer.doubt
     return Answer(answer.as_of, doubt=doubt, took=answer.took, unapplied_scopes=answer.unapplied_scopes)
 

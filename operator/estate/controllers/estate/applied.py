@@ -16,7 +16,8 @@ from estate.plan.policy import Step
 
 
 class Applied:
-    def __init__(self) -> None:
+    def __init__(self, before_suspension: Mapping[Identity, Record] | None = None) -> None:
+        self._before_suspension = before_suspension or {}
         self.revision: Revision | None = None  # the one in force
         self.cleared: set[repairs.ApprovalKey] = set()  # the changes that an approval covered
         self._records: dict[Identity, Record] = {}
@@ -33,6 +34,17 @@ class Applied:
         self.cleared.update(repairs.after_recreate(own))
         if revision.key == status.applied_digest:
             self._records = repairs.restored_records(revision.desired, status, owed=self._owes_all)
+
+    def suspended(self) -> "Applied":
+        """What was applied will be out of date when it resumes. Until then its children still need to know."""
+        children = self.revision.children if self.revision else ()
+        parts = (part.identity for child in children for part in (child.declared, *child.needs))
+        return Applied({i: self._records[i] for i in parts if i in self._records} if self.revision else self.last_sent)
+
+    @property
+    def last_sent(self) -> Mapping[Identity, Record]:
+        """While it is suspended, only of its children and what they need."""
+        return self._records if self.revision else self._before_suspension
 
     def restore_earlier(self, objects: Mapping[Identity, Declared]) -> None:
         """These stand as the revision before declared them, since their wave has not come."""

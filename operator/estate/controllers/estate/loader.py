@@ -17,7 +17,7 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
-from estate.model.spec import Spec
+from estate.model.spec import RENDERED_FROM, Spec
 from estate.plan import backoff, own_inputs
 from estate.plan.peers import NEVER
 from estate.render.job import Target
@@ -29,10 +29,6 @@ _log = structlog.get_logger()
 _PATIENCE = 0.5
 _LONG_AGO = 0.0  # the `as_of` of a result that nobody has asked for
 _TIMER_ERROR = 0.002  # the event loop may call back this much early
-_LOADED_FROM = (
-    *("source", "values", "values_files", "values_from", "release"),
-    *("kustomize", "substitute", "substitute_from", "substitute_mode", "decryption"),
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,7 +112,7 @@ class Loader:
     def follow(self, spec: Spec, since: float) -> None:
         self._spec = spec
         settings = (spec.service_account_name, spec.scope.default_namespace, spec.interval)
-        if (basis := [*(getattr(spec, name) for name in _LOADED_FROM), *settings]) != self._basis:
+        if (basis := [*(getattr(spec, name) for name in RENDERED_FROM), *settings]) != self._basis:
             self._cancel()
             self._basis, self._needed = basis, since
             self.poll(since)

@@ -7,6 +7,7 @@ from estate.controllers.estate.status import Reporter
 from estate.engine.peers import Peers
 from estate.model.identity import EstateRef
 from estate.plan.confirmation import Asks
+from estate.plan.peers import NEVER
 
 _POLL_SECONDS = 0.05  # of the directory, so it takes no request
 
@@ -20,13 +21,13 @@ class SharersElsewhere:
         self._asks = Asks()
         self._writing = asyncio.Lock()
 
-    async def answered(self, peers: Peers, other: EstateRef, since: float) -> None:
+    async def answered(self, peers: Peers, other: EstateRef, since: float, may_reuse: bool) -> None:
         asker, latest = self._state.pruner.asker, self._state.source.revision
         key = f"{latest and latest.key} {self._state.approvals.spent}"  # an approved write asks anew
-        if asker.has_just_heard(other, key):
+        if may_reuse and asker.has_just_heard(other, key):
             return
         async with self._writing:
-            if other not in self._asks.pending:
+            if self._asks.pending.get(other, NEVER) < since:
                 self._asks.pending[other] = since
                 asker.ask(peers, self._asks, round_is_open=True)
                 await self._reporter.put_question(self._state)

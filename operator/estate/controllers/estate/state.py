@@ -102,8 +102,7 @@ class EstateState:
             self.notifier.follow()
 
     def suspend(self) -> None:
-        """What was applied will be out of date when it resumes."""
-        self.applied = Applied()
+        self.applied = self.applied.suspended()
         self.health.forget()
         self.history.pause()
 
@@ -122,8 +121,8 @@ class EstateState:
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
         if (latest := self.source.revision) and latest.children:
-            records = self.applied.records_for(latest, (part.identity for c in latest.children for part in c.parts))
-            scopes = parents.unapplied_scopes(latest.children, latest.key, records, self.estate.status)
+            sent, estates = self.applied.last_sent, self._services.directory.estates
+            scopes = parents.unapplied_scopes(latest.children, latest.key, sent, self.estate.status, estates)
             return replace(answer, unapplied_scopes=scopes)
         return answer
 

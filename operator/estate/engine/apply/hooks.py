@@ -133,12 +133,16 @@ class HookRunner:
         choose = partial(hooks.way, self._subject, declared, live, others, declared.identity in members)
         if (way := choose()) is not Way.REPLACE:
             return way
-        is_member = seen.role(self._subject.ref)
-        if asking and is_member and (wanted := hooks.wanted_elsewhere(declared, await self._peers.takers_of(seen))):
+        if asking and seen.role(self._subject.ref) and (wanted := await self._wanted_elsewhere(declared, seen)):
             return wanted
         owned, unknown = await self._owned(seen)
         way = choose(owned)
         return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
+
+    async def _wanted_elsewhere(self, declared: Declared, member: Observed) -> Outcome | None:
+        """The first answers may be old, or older than what a parent has then applied. So they can only refuse."""
+        first = hooks.wanted_elsewhere(declared, await self._peers.ask_about(member))
+        return first or hooks.wanted_elsewhere(declared, await self._peers.ask_about(member, time.monotonic()))
 
     async def _goes_alone(self, live: Observed) -> bool:
         owned, unknown = await self._owned(live)

@@ -122,9 +122,9 @@ class Gatherer:
         )
 
     async def _resting_on(self, inputs: Collection[Identity], orphans: Collection[Observed]) -> set[Identity]:
-        """A child's inputs, the RBAC of its account, and the orphans that own an input, as an ExternalSecret does."""
+        """A child's inputs, the RBAC of its account, and the orphans that own one, as an ExternalSecret does."""
         granting = {each for need in inputs for each in self._lifelines.get(need, [need])}
-        return granting.union(*[await self.dependents.owners_of(need, orphans) for need in inputs])
+        return granting.union(*[await self.dependents.owners_of(need, orphans) for need in granting])
 
     async def _with_news(self, contents: Contents) -> Contents:
         """An answer may have come since they were listed."""

@@ -46,7 +46,9 @@ class Owners:
     async def above_named(self, identity: Identity) -> set[str] | None:
         """The UIDs of the owners of whatever has that name, and of theirs. None if some could not be read."""
         found = await self._find(Owner(*identity.group_kind, identity.name, "", False, frozenset()), identity.namespace)
-        uids, unread = await self.above(found, {}) if isinstance(found, Observed) else (set(), found)
+        if not isinstance(found, Observed):
+            return None if found and found not in self._forbidden else set()
+        uids, unread = await self.above(found, {})
         return None if unread else uids
 
     async def have_gone(self, live: Observed, seen: frozenset[str] = frozenset()) -> bool:

@@ -1,0 +1,84 @@
+"""Where a parent's unapplied children may take objects."""
+
+import pytest
+
+from estate.model.catalog import Catalog
+from estate.model.content import Manifest
+from estate.model.estate import Estate
+from estate.model.identity import EstateRef, Identity
+from estate.model.json import encode
+from estate.model.resource import CONFIG_MAPS, ESTATES, ROLE_BINDINGS
+from estate.model.spec import Scope
+from estate.model.status import Status
+from estate.plan import parents
+from estate.plan.desired import prepare
+from estate.plan.outcome import Record
+from estate.plan.scope import Bounds
+from tests.harness.manifests import binding, config_map, contribution, manifest, role
+
+ROOT, CHILD = EstateRef("home", "root"), EstateRef("home", "child")
+CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
+READS = {"substituteFrom": [{"configMap": "variables"}]}
+FAILED = {"object": {"apiVersion": ESTATES.api_version, "kind": "Estate", "namespace": "home", "name": "child"}}
+
+
+def child(name="child", **spec):
+    return manifest(ESTATES.api_version, "Estate", name, spec={"source": {"inline": ""}, **spec})
+
+
+def scopes(objects, applied=(), live=None, **status):
+    desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
+    records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
+    estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
+    return parents.unapplied_scopes(
+        parents.children_of(desired), "head", records, Status.model_validate(status), estates
+    )
+
+
+@pytest.mark.parametrize(
+    ("objects", "applied", "expected"),
+    [
+        ([child()], [], {"home"}),
+        ([child()], ["child"], set()),
+        ([child(scope={"namespaces": ["a", "b-*"], "clusterResources": True})], [], {"a", "b-*", ""}),
+        ([child(scope="typo")], [], {"*", ""}),
+        ([child(**READS), config_map("variables")], ["child"], {"home"}),
+        ([child(), config_map("variables")], ["child"], set()),
+        ([child(), binding("its", "admin", "home")], ["child"], {"home"}),
+        ([child(), binding("its", "role", "home", role_kind="Role"), role("role")], ["child", "its"], {"home"}),
+        ([child(), binding("other", "admin", "home", "other")], ["child"], set()),
+        ([child() | {"metadata": {"name": "child", "finalizers": 5}}], [], {"home"}),
+        ([contribution(ESTATES.api_version, "Estate", "child", spec={"suspend": True})], [], set()),
+        ([child(f"c{n}", scope={"namespaces": [f"n{n}"]}) for n in range(201)], [], {"*", ""}),
+    ],
+)
+def test_a_child_counts_until_it_and_its_inputs_are_applied(objects, applied, expected):
+    assert scopes(objects, applied) == expected
+
+
+@pytest.mark.parametrize(("change", "expected"), [({"timeout": "1h"}, set()), ({"substitute": {"A": "1"}}, {"home"})])
+def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
+    assert scopes([child(**change)], live=child()) == expected
+
+
+def test_status_vouches_for_what_it_does_not_list():
+    assert scopes([child()], appliedDigest="head") == set()
+    assert scopes([child()], appliedDigest="earlier") == {"home"}
+    assert scopes([child()], appliedDigest="head", failed=[FAILED | {"reason": "", "message": ""}]) == {"home"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "namespace", "name", "reached"),
+    [("Secret", "b-1", "x", True), ("Secret", "c", "a", False), ("Namespace", "", "a", True), ("Node", "", "a", False)],
+)
+def test_a_scope_reaches_its_namespaces_and_what_is_in_them(kind, namespace, name, reached):
+    assert parents.reach({"a", "b-*"}, [Identity("", kind, namespace, name)]) is reached
+
+
+def test_every_namespace_is_not_the_cluster():
+    assert [parents.reach({glob}, [Identity("", "Node", "", "a")]) for glob in ("*", "")] == [False, True]
+
+
+def test_ancestors_end_at_an_estate_that_is_its_own_parent():
+    lineage = {"child": ["team"], "team": ["root"], "root": ["root"], "other": ["stranger"]}
+    assert list(parents.ancestors(["child"], lineage.get)) == ["team", "root"]
