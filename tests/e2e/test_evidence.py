@@ -388,7 +388,8 @@ def test_an_estate_that_declares_its_own_variables_answers_once_it_has_applied_t
     giver.declare(substituteFrom=[*reads, {"configMap": "dropped"}]).ready()
     uid = site.uid("ConfigMap", "moving")
     commit("moving")
-    assert "InputsNotApplied" in giver.declare([KEEP, own]).holds(Unconfirmed=["moving", "dropped"])["moving"]
+    giver.declare([KEEP, own])
+    eventually(lambda: "InputsNotApplied" in giver.holds(Unconfirmed=["moving", "dropped"])["moving"])
     giver.declare(substituteFrom=reads)
     taker.declare(suspend=False), giver.settled()
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)

@@ -17,7 +17,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.plan.desired import Desired, check_scope, prepare
 from estate.plan.for_each import Expansion
-from estate.plan.parents import Child, children_of
+from estate.plan.parents import ChildEstate, children_of
 from estate.plan.subject import Subject
 
 _WORTH_A_THREAD = 100
@@ -43,7 +43,7 @@ class Revision:
     objection: Problem | None  # it declares something out of scope
     owns: frozenset[Identity]  # what it declares as an owner
     hooks_digest: str | None
-    children: Sequence[Child]
+    children: Sequence[ChildEstate]
 
 
 async def revise(

@@ -146,8 +146,9 @@ class Needs:
 
     def _yet_to_join(self, live: Observed, existing: Collection[EstateRef]) -> list[EstateRef]:
         """Nobody can join an object whose owners have all gone."""
-        owners = {ref for ref in live.estates if ref in existing and live.role(ref) is marker.Role.OWNER}
-        others = sorted(set(self._claimed.get(live.identity, ())) - owners) if owners and not live.deleted_at else ()
+        owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
+        can_be_joined = not owners.isdisjoint(existing) and not live.deleted_at
+        others = sorted(set(self._claimed.get(live.identity, ())) - owners) if can_be_joined else ()
         return [ref for ref in others if not any(e.controller for e in live.foreign_owners(marker.manager_name(ref)))]
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:

@@ -21,7 +21,7 @@ _EVERYWHERE = frozenset(["*", _CLUSTER])
 _DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_each")
 
 
-class Child(NamedTuple):
+class ChildEstate(NamedTuple):
     """An Estate among a revision's objects."""
 
     declared: Declared
@@ -30,27 +30,27 @@ class Child(NamedTuple):
     scope: Collection[str]  # globs of namespaces
 
 
-def children_of(desired: Desired) -> list[Child]:
+def children_of(desired: Desired) -> list[ChildEstate]:
     objects = desired.objects if order.ESTATE in desired.namespaced else {}
     rbac: dict[access.SubjectName, list[Identity]] = defaultdict(list)
     for binding in (each for identity, each in objects.items() if access.is_binding(identity)):
         for name in access.subjects_of(binding.body()):
             rbac[name] += (each for each in (binding.identity, *binding.needs) if each.group == order.RBAC)
 
-    def child(declared: Declared) -> Child:
+    def child(declared: Declared) -> ChildEstate:
         if not isinstance(spec := read_spec(declared.body().get("spec")), Spec):
-            return Child(declared, None, (), _EVERYWHERE)
+            return ChildEstate(declared, None, (), _EVERYWHERE)
         ref = EstateRef(*declared.identity[2:])
         granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])
         needs = [objects[each] for each in (*access.inputs_of(ref, spec), *granting) if each in objects]
         scope = [*Bounds(ref, spec.scope).namespaces, *[_CLUSTER] * spec.scope.cluster_resources]
-        return Child(declared, spec, needs, scope)
+        return ChildEstate(declared, spec, needs, scope)
 
     return [child(each) for i, each in objects.items() if i.group_kind == order.ESTATE and each.role is Role.OWNER]
 
 
 def unapplied_scopes(
-    children: Iterable[Child],
+    children: Iterable[ChildEstate],
     key: str,
     records: Mapping[Identity, Record],
     status: Status,
