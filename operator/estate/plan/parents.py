@@ -67,7 +67,7 @@ def unapplied_scopes(
             return not record.outcome.conflicts
         return status.applied_digest == key and part.identity not in listed
 
-    def stands(child: Child) -> bool:
+    def stands(child: ChildEstate) -> bool:
         live = estates.get(EstateRef(*child.declared.identity[2:]))
         in_place = is_applied(child.declared) or (live is not None and _takes_the_same(child.spec, live.spec))
         return in_place and all(map(is_applied, child.needs))
