@@ -29,8 +29,19 @@ class SharersElsewhere:
         async with self._writing:
             if self._asks.pending.get(other, NEVER) < since:
                 self._asks.pending[other] = since
-                asker.ask(peers, self._asks, round_is_open=True)
-                await self._reporter.put_question(self._state)
+                await self._put(peers, wakes=may_reuse)
         while (estate := peers.directory.estates.get(other)) and asker.answer_of(estate).as_of < since:
             await asyncio.sleep(_POLL_SECONDS)
         asker.heard(other, key)
+        async with self._writing:
+            self._asks.pending.pop(other, None)
+            named = asker.question.estates if asker.question else ()
+            if self._asks.pending and not any(str(ref) in named for ref in self._asks.pending):  # it names only so many
+                await self._put(peers, wakes=may_reuse)
+
+    async def _put(self, peers: Peers, *, wakes: bool) -> None:
+        """The answer to a question that each pass puts anew must not call for another pass."""
+        watched = set(peers.watched)
+        self._state.pruner.asker.ask(peers, self._asks, round_is_open=True)
+        peers.watched = peers.watched if wakes else watched
+        await self._reporter.put_question(self._state)
