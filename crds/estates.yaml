@@ -1751,6 +1751,11 @@ spec:
                     type: array
                     items:
                       type: string
+                  contestedChildren:
+                    description: The child Estates whose spec or inputs have a contested field, as namespace/name.
+                    type: array
+                    items:
+                      type: string
                   answered:
                     description: The ids of the open questions after which the source was asked.
                     type: array

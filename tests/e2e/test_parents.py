@@ -6,7 +6,7 @@ from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
 from tests.harness.manifests import config_map
-from tests.harness.site import Estate
+from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
 MOVING, DROPPED = config_map("moving"), config_map("dropped")
@@ -108,7 +108,34 @@ def test_a_child_whose_new_path_is_contested_is_not_applied(site, family):
     family.home.patch("Estate", "shop", {"spec": {"source": {"path": "pinned"}}})
     family.commit([family.child("shop", "new")], pinned=[], new=[MOVING])
     parent.reconcile().until("Conflicted", "True")
-    family.estate("shop").reconcile().holds(Unconfirmed=["moving"])
+    assert "ChildContested" in family.estate("shop").reconcile().holds(Unconfirmed=["moving"])["moving"]
+
+
+def test_a_parent_keeps_what_it_moves_to_a_child_whose_new_source_is_contested(site):
+    parent = site.estate("parent", [child("shop", {"inline": ""}), MOVING], wait=True).ready()
+    site.patch("Estate", "shop", {"spec": {"source": {"inline": "# by hand"}}})
+    uid = site.uid("ConfigMap", "moving")
+    parent.declare([child("shop", {"inline": text_of([MOVING])})]).holds(Unconfirmed=["moving"])
+    parent.declare(conflicts={"force": ["kubectl*"]}).settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_a_contested_child_that_could_not_take_the_orphan_delays_nothing(site, family):
+    wide = child("tenant", {"inline": ""}, scope={"namespaces": ["*"]}, policy={"shared": "Refuse"})
+    parent = family.start([family.child("shop"), wide], shop=[DROPPED])
+    family.home.patch("Estate", "tenant", {"spec": {"source": {"inline": "# by hand"}}})
+    assert parent.until("Conflicted", "True")["rendered"]["contestedChildren"] == [f"{family.home.namespace}/tenant"]
+    family.commit([family.child("shop"), wide], shop=[])
+    family.estate("shop").reconcile().settled()
+    assert site.get("ConfigMap", "dropped") is None
+
+
+def test_a_child_that_is_deleted_does_not_wait_for_its_own_change(site, family):
+    parent = family.start([family.child("shop")], shop=[DROPPED]).declare(**WAITS)
+    family.commit([family.child("shop", "new")], shop=[DROPPED], new=[])
+    parent.reconcile()
+    family.estate("shop").delete(wait=False)
+    assert "dropped" in eventually(lambda: family.estate("shop").events("Deleted"))[0]
 
 
 @pytest.mark.parametrize("way", ["is released", "becomes a hook"])

@@ -21,6 +21,7 @@ from estate.cluster.credentials import Credentials
 from estate.cluster.discovery import Discovery
 from estate.cluster.members import Members
 from estate.model.identity import EstateRef
+from estate.plan.status import MOST_ENTRIES
 from tests.harness.admission import in_effect, webhook
 from tests.harness.families import Family
 from tests.harness.folders import Folder
@@ -157,6 +158,23 @@ def test_a_hook_replaces_a_member_on_no_answer_from_before_it_was_held(shards, s
     theirs.commit(pod("task")), bad.commit()
     eventually(lambda: "/taker" in estate.reconcile().condition("Ready")["message"])
     assert site.uid("Pod", "task") == uid
+
+
+def test_a_hook_asks_more_estates_than_a_question_names(shards, site):
+    others = [in_shard(site, "blue", f"other-{number}", []) for number in range(MOST_ENTRIES + 1)]
+    estate, uid = site.estate("shop", [KEEP, pod("task")]).ready(), site.uid("Pod", "task")
+    assert all(each.ready() for each in others)
+    estate.declare([KEEP, config_map("new"), pod("task", ours="PreApply")])
+    end(site, "task", after=uid)
+
+
+def test_a_hook_whose_delete_is_refused_is_not_woken_by_the_answers_that_it_asked_for(shards, site):
+    in_shard(site, "blue", "other", []).ready()
+    estate = site.estate("shop", [KEEP, pod("task")]).ready()
+    refusal = shards.plain.proxy.inject(403, lambda r: r.method == "DELETE" and r.name == "task", times=math.inf)
+    estate.declare([KEEP, config_map("new"), pod("task", ours="PreApply")]).refused("HookFailed")
+    site.outlast_timeouts()
+    assert len(refusal.struck) < 12
 
 
 def test_the_next_shard_waits_for_a_write_that_is_under_way(shards, site):

@@ -1,6 +1,7 @@
 """The verbs and guards, row by row, as docs/pruning.md lists them."""
 
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 
@@ -10,9 +11,9 @@ from estate.plan import approval, leaving, pruning
 from estate.plan.leaving import Grant, answer_waiver
 from estate.plan.needs import Contents
 from estate.plan.outcome import Action
-from estate.plan.peers import ALWAYS, NEVER, Answer, Unknown
+from estate.plan.peers import ALWAYS, NEVER, Answer, Survey, Unknown
 from estate.plan.prune_facts import Deleting, Enforced
-from estate.plan.prune_state import PruneState, Refusal, Track
+from estate.plan.prune_state import PruneState, Refusal, Round, Track
 from estate.plan.rollback import Undone
 from tests.harness.observed import OTHER, SHOP
 from tests.harness.pruning import facts, orphan, peer
@@ -323,6 +324,23 @@ def test_a_plan_says_that_a_child_takes_its_members_along(kind, says):
 def test_a_plan_says_of_which_kinds_not_even_the_members_are_known():
     contents = Contents(NOW, unlisted=["Secret", "Widget"], members_unknown=["Widget"])
     assert contents.summary(SPACE.identity)[-1] == "nor even their members: Widget"
+
+
+@pytest.mark.parametrize(
+    ("generations", "failed", "rounds"), [(0, False, 1), (1, False, 2), (2, False, 3), (1, True, 3)]
+)
+def test_all_are_asked_once_more_for_each_generation_of_parents(generations, failed, rounds):
+    line = [SHOP, *(EstateRef("home", f"parent-{number}") for number in range(generations))]
+    live, asked = orphan(), 0
+    state = PruneState({live.uid: Track(0, Round(NOW, NOW, failed=failed), Action.DELETE)})
+    while asked := asked + 1:
+        answer = Answer(now := NOW + asked / 2, revision="r1")
+        above = Survey(parents={a: [b] for a, b in pairwise(line)}, of_parents=dict.fromkeys(line[1:], answer))
+        decision = pruning.step(state, replace(facts(live, source=answer), peers=above), now + 0.1)
+        if decision.actions or asked > 5:
+            break
+        state = decision.state
+    assert asked == rounds
 
 
 def test_the_grace_starts_when_the_revision_has_become_healthy():

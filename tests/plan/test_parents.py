@@ -30,9 +30,9 @@ def scopes(objects, applied=(), live=None, **status):
     desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
     records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
-    return parents.unapplied_scopes(
-        parents.children_of(desired), "head", records, Status.model_validate(status), estates
-    )
+    return parents.unapplied(
+        parents.children_of(desired), "head", records, Status.model_validate(status), estates, ()
+    ).scopes
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,11 @@ def test_a_child_counts_until_it_and_its_inputs_are_applied(objects, applied, ex
 @pytest.mark.parametrize(("change", "expected"), [({"timeout": "1h"}, set()), ({"substitute": {"A": "1"}}, {"home"})])
 def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
     assert scopes([child(**change)], live=child()) == expected
+
+
+def test_a_contribution_reaches_as_far_as_its_target():
+    patch = contribution(ESTATES.api_version, "Estate", "child", spec={"substitute": {"A": "1"}})
+    assert scopes([patch], live=child(scope={"namespaces": ["a"]})) == {"a"}
 
 
 def test_status_vouches_for_what_it_does_not_list():

@@ -156,7 +156,7 @@ class Peers:
         children = known.keys() & {self._subject.ref, *concerned}
         above = set(parents.ancestors(children, lambda ref: (each for each in known[ref].parents if each in known)))
         lineage = {ref: known[ref].parents for ref in children | above if known[ref].parents}
-        of_parents = {ref: answer(ref) for ref in above - {self._subject.ref} if not known[ref].deleting}
+        of_parents = {ref: answer(ref) for ref in above if not known[ref].deleting}
         return Survey(joiners, found, writable, unserved, inside, inputs, lineage, of_parents)
 
     async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
@@ -206,8 +206,9 @@ class Peers:
 
         await self.refresh(since or self._began)
         self.expire(also_slow=True)
-        asked = list(await answers())
+        asked = [ref for ref in await answers() if ref != self._subject.ref]
         heard = dict(zip(asked, await asyncio.gather(*(self.is_current(ref, since) for ref in asked)), strict=True))
+        heard[self._subject.ref] = True
         return {ref: each if heard.get(ref) else Answer() for ref, each in (await answers()).items()}
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:

@@ -26,6 +26,8 @@ class Rendered(Model):
     """What forEach might make of targets that it cannot see or use, as kind/namespace/name with `*` for any text."""
     unapplied_scopes: list[str] | None = None
     """The namespaces of child Estates whose spec or inputs it has yet to apply. "" is for cluster-scoped objects."""
+    contested_children: list[str] | None = None
+    """The child Estates whose spec or inputs have a contested field, as namespace/name."""
     answered: list[str] | None = None
     """The ids of the open questions after which the source was asked."""
 

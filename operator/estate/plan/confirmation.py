@@ -9,7 +9,7 @@ from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, Answer, Takers, excusing
+from estate.plan.peers import CHILD_CONTESTED, NEVER, Answer, Takers, excusing
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -111,13 +111,13 @@ class Confirmation:
         unsure = frozenset() if withdrawing else self._takers.unsure(at_stake)
         if (key := (targets, sharers, unsure, current, waived, departure.excused)) not in self._tallies:
             if sharers is None:
-                answers, with_parents = self._takers.answers(targets, unsure, departure.excused)
+                answers, parents = self._takers.answers(targets, unsure, self._own_answer(), departure.excused)
             else:
-                answers, with_parents = self._for_a_withdrawal(targets, sharers), False
-            answers = excusing(answers | self._own_answer(), departure.excused)
+                answers, parents = self._for_a_withdrawal(targets, sharers) | self._own_answer(), set()
+                answers = excusing(answers, departure.excused)
             if withdrawing and self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
                 answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
-            self._tallies[key] = self._count(answers, current, waived, with_parents)
+            self._tallies[key] = self._count(answers, current, waived, parents)
         return self._tallies[key]
 
     def _for_a_withdrawal(self, targets: Iterable[Identity], sharers: Iterable[EstateRef]) -> dict[EstateRef, Answer]:
@@ -134,7 +134,7 @@ class Confirmation:
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
     def _count(
-        self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str], with_parents: bool
+        self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str], parents: set[EstateRef]
     ) -> _Tally:
         """An Estate whose answer an approval has waived is still asked, and heard if it is prompt.
 
@@ -152,29 +152,30 @@ class Confirmation:
         _ask(self.asks.standing, failed, since)
         if not pending and not failed:
             heard = {ref: each for ref, each in answers.items() if ref not in exempt and ref not in slow}
-            return _Tally(False, False, None, self._renewed(heard, current, slow, with_parents))
+            return _Tally(False, False, None, self._renewed(heard, current, slow, self._takers.generations(parents)))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
         waives, for_inputs = frozenset(map(answer_waiver, causes)), own_inputs.CAUSES.intersection(causes.values())
-        hold = Hold("Unconfirmed", self._explain(causes), again, waives, for_inputs=for_inputs) if causes else None
+        message = self._explain(causes, parents) if causes else None
+        hold = Hold("Unconfirmed", message, again, waives, for_inputs=for_inputs) if message else None
         return _Tally(bool(pending), bool(failed), hold, None)
 
     def _renewed(
-        self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef], with_parents: bool
+        self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef], generations: int
     ) -> Round | None:
         """While one answer was awaited the orphan was held, so all are asked again. So they are if one is old,
-        and once after parents have answered, since a parent that is asked may then change what its child would say.
+        and once more for each generation of parents: one that is asked may then change what its child would say.
 
         A source that is always slow would so hold it for ever. After two slow answers in a row, the last one
         counts for twice as long as it took. A process that is too busy to see answers in time gets more slack.
         """
         now = self._now
         if current.failed:
-            return Round(now, now, renewed=True)
+            return Round(now, now)
         slack = max(1, current.renewals - _STRICT_RENEWALS)
         ages = [now - each.as_of - min(each.took, PROMPT_SECONDS) for each in answers.values()]
         ages.append(now - current.since - PROMPT_SECONDS)  # the round's lists age too, also where no answer does
-        too_early = (current.held and slack == 1) or (with_parents and not current.renewed)
+        too_early = (current.held and slack == 1) or current.prompt_before < generations
         if not too_early and all(age <= PROMPT_SECONDS * slack for age in ages):
             return None
         before = dict(current.slow_answers)
@@ -186,14 +187,18 @@ class Confirmation:
             current.began,
             now,
             current.renewals + 1,
-            renewed=True,
+            prompt_before=current.prompt_before + 1 if now - current.since <= 2 * PROMPT_SECONDS * slack else 0,
             slow=slow.union(valid),
             slow_until=min(now + _LONGEST_VALIDITY, *ends),
             slow_answers=frozenset(in_a_row.items()),
         )
 
-    def _explain(self, causes: Mapping[EstateRef, str]) -> str:
+    def _explain(self, causes: Mapping[EstateRef, str], parents: set[EstateRef]) -> str:
         ours = self._facts.subject.ref
+        if all(cause == CHILD_CONTESTED.cause or (ref in parents and ref != ours) for ref, cause in causes.items()):
+            named = listing([f"{ref} ({cause})" for ref, cause in causes.items()], 3)
+            warning = "" if isinstance(self._facts.cause, Deleting) else ". Approving this Estate gives the object up"
+            return f"the parent {named} may add or change an Estate that would take it. See to that parent{warning}"
         others = [f"{ref} ({cause})" for ref, cause in causes.items() if ref != ours]
         named = f"the Estate{'s' * (len(others) > 1)} {listing(others, 3)} may declare it"
         source = f"the source has not confirmed that it is still undeclared ({causes.get(ours)})"
@@ -201,10 +206,6 @@ class Confirmation:
         advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
         if own_inputs.CAUSES.issuperset(causes.values()):
             advice = "Settle the variables or values that it both declares and reads"
-        if set(causes.values()) == {CHILD_NOT_APPLIED.cause}:
-            why = f"the parent {listing(others, 3)} has yet to apply a child Estate that might take it"
-            warning = "" if isinstance(self._facts.cause, Deleting) else ". Approving this Estate gives the object up"
-            return f"{why}. Approve, resume or repair that parent{warning}"
         return f"{why}. {advice}, or {self._facts.way_out}"
 
 

@@ -143,8 +143,8 @@ def wanted_elsewhere(declared: Declared, takers: Mapping[EstateRef, Answer]) -> 
             return failure(Reason.ALREADY_EXISTS, f"{declared} is declared by the Estate {ref}. Rename the hook.")
         if answer.doubt or answer.as_of == NEVER:
             cause = answer.doubt.cause if answer.doubt else "no answer yet"
-            message = f"{declared} is still a member, and the Estate {ref} ({cause}) may declare it."
-            return failure(Reason.ALREADY_EXISTS, f"{message} Repair that Estate, or delete the object by hand.")
+            message = f"{declared} is still a member, and the Estate {ref} ({cause}) may want it."
+            return failure(Reason.ALREADY_EXISTS, f"{message} See to that Estate, or delete the object by hand.")
     return None
 
 

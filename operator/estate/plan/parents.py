@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -11,11 +12,12 @@ from estate.model.marker import Role
 from estate.model.spec import RENDERED_FROM, Spec
 from estate.model.status import Status
 from estate.plan import access, order
+from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import Record
 from estate.plan.scope import NAMESPACE, Bounds
 
-_MOST_SCOPES = 200
+_MOST_LISTED = 200
 _CLUSTER = ""
 _EVERYWHERE = frozenset(["*", _CLUSTER])
 _DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_each")
@@ -25,9 +27,15 @@ class ChildEstate(NamedTuple):
     """An Estate among a revision's objects."""
 
     declared: Declared
-    spec: Spec | None  # None if it cannot be read
+    spec: Spec | None  # None for a contribution, and if it cannot be read
     needs: Sequence[Declared]  # those of its inputs and of its account's RBAC that the revision declares
-    scope: Collection[str]  # globs of namespaces
+
+
+class Unapplied(NamedTuple):
+    """The children that do not stand as their parent's head declares them."""
+
+    scopes: AbstractSet[str] = frozenset()  # of those that it has yet to write, as globs of namespaces
+    contested: AbstractSet[EstateRef] = frozenset()  # anyone can contest their own, so these reach no further
 
 
 def children_of(desired: Desired) -> list[ChildEstate]:
@@ -38,42 +46,57 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             rbac[name] += (each for each in (binding.identity, *binding.needs) if each.group == order.RBAC)
 
     def child(declared: Declared) -> ChildEstate:
-        if not isinstance(spec := read_spec(declared.body().get("spec")), Spec):
-            return ChildEstate(declared, None, (), _EVERYWHERE)
+        if declared.role is not Role.OWNER or not isinstance(spec := read_spec(declared.body().get("spec")), Spec):
+            return ChildEstate(declared, None, ())
         ref = EstateRef(*declared.identity[2:])
         granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])
-        needs = [objects[each] for each in (*access.inputs_of(ref, spec), *granting) if each in objects]
-        scope = [*Bounds(ref, spec.scope).namespaces, *[_CLUSTER] * spec.scope.cluster_resources]
-        return ChildEstate(declared, spec, needs, scope)
+        needs = (*access.inputs_of(ref, spec), *granting)
+        return ChildEstate(declared, spec, [objects[each] for each in needs if each in objects])
 
-    return [child(each) for i, each in objects.items() if i.group_kind == order.ESTATE and each.role is Role.OWNER]
+    return [child(each) for identity, each in objects.items() if identity.group_kind == order.ESTATE]
 
 
-def unapplied_scopes(
+def unapplied(
     children: Iterable[ChildEstate],
     key: str,
     records: Mapping[Identity, Record],
     status: Status,
     estates: Mapping[EstateRef, Estate],
-) -> frozenset[str]:
-    """Where those may take objects that the revision `key` has yet to make or change."""
-    listed = {each.object.identity for each in (*status.failed, *status.held) if each.object}
-    listed.update(each.object.identity for each in status.conflicts)
-    if status.applied_digest == key and not listed:
-        return frozenset()
+    members: Collection[Identity],
+) -> Unapplied:
+    """For the revision `key`. A child that is being deleted is left out, since its change waits for that."""
+    unsent = {each.object.identity for each in (*status.failed, *status.held) if each.object}
+    disputed = {each.object.identity for each in status.conflicts}
 
-    def is_applied(part: Declared) -> bool:
-        if (record := records.get(part.identity)) and record.payload == part.payload:
-            return not record.outcome.conflicts
-        return status.applied_digest == key and part.identity not in listed
+    def is_sent(part: Declared) -> bool:
+        in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
+        recorded = part.identity in records and records[part.identity].payload == part.payload
+        return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
 
-    def stands(child: ChildEstate) -> bool:
-        live = estates.get(EstateRef(*child.declared.identity[2:]))
-        in_place = is_applied(child.declared) or (live is not None and _takes_the_same(child.spec, live.spec))
-        return in_place and all(map(is_applied, child.needs))
+    def is_contested(part: Declared) -> bool:
+        return bool(records[part.identity].outcome.conflicts) if part.identity in records else part.identity in disputed
 
-    scopes = frozenset(glob for child in children if not stands(child) for glob in child.scope)
-    return scopes if len(scopes) <= _MOST_SCOPES else _EVERYWHERE
+    scopes, contested = set[str](), set[EstateRef]()
+    for child in children:
+        ref, parts = EstateRef(*child.declared.identity[2:]), [child.declared, *child.needs]
+        live = estates.get(ref)
+        if (live and live.deleting) or all(is_sent(each) and not is_contested(each) for each in parts):
+            continue
+        parts = parts[1:] if live and _takes_the_same(child.spec, live.spec) else parts
+        if not all(map(is_sent, parts)):
+            scopes.update(_scope(ref, child, live))
+        elif any(map(is_contested, parts)):
+            contested.add(ref)
+    return Unapplied(scopes, contested) if len(scopes) + len(contested) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
+
+
+def _scope(ref: EstateRef, child: ChildEstate, live: Estate | None) -> Collection[str]:
+    if child.declared.role is not Role.OWNER and live is None:
+        return ()  # a contribution creates nothing
+    spec = child.spec if child.declared.role is Role.OWNER else live and live.spec
+    if not isinstance(spec, Spec):
+        return _EVERYWHERE
+    return [*Bounds(ref, spec.scope).namespaces, *[_CLUSTER] * spec.scope.cluster_resources]
 
 
 def _takes_the_same(one: object, other: object) -> bool:

@@ -30,8 +30,9 @@ class Unknown:
 
 
 INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
-CHILD_NOT_APPLIED = Unknown("ChildNotApplied")  # see parents.py
-_TOO_MANY_CLAIMS, _TARGET_UNKNOWN = Unknown("TooManyClaims"), Unknown("TargetUnknown")
+CHILD_NOT_APPLIED, CHILD_CONTESTED = Unknown("ChildNotApplied"), Unknown("ChildContested")  # see parents.py
+_ALL_APPLIED = parents.Unapplied()
+_TARGET_UNKNOWN = Unknown("TargetUnknown")
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +47,7 @@ class Answer:
     read_at: float = NEVER  # when it was first read from status, which leaves out what the Estate owned by then
     may_own: AbstractSet[Pattern] = frozenset()  # what forEach would make of targets that it cannot see or use
     spares: AbstractSet[Identity] = frozenset()  # what it declares as a hook, or as never to be applied
-    unapplied_scopes: AbstractSet[str] = frozenset()  # of its child Estates; see parents.py
+    unapplied: parents.Unapplied = _ALL_APPLIED
 
 
 Writable = AbstractSet[Identity] | Unknown  # whole places, or single objects
@@ -144,23 +145,37 @@ class Takers:
         return self._known[key]
 
     def answers(
-        self, keys: Collection[Identity], unsure: Iterable[EstateRef], excused: Collection[str] = ()
-    ) -> tuple[dict[EstateRef, Answer], bool]:
-        """All that a last owner must hear about objects with these `key`s, and whether parents are among them."""
+        self,
+        keys: Collection[Identity],
+        unsure: Iterable[EstateRef],
+        own: Mapping[EstateRef, Answer] | None = None,
+        excused: Collection[str] = (),
+    ) -> tuple[dict[EstateRef, Answer], set[EstateRef]]:
+        """All that a last owner must hear about objects with these `key`s. Also who of them are parents."""
         takers: dict[EstateRef, Answer] = {}
         for key in keys:
             takers.update(self.of(key))
-        survey, children = self._survey, [self._ours, *takers] if keys else []
+        survey, ours, children = self._survey, self._ours, [self._ours, *takers] if keys else []
         family = list(parents.ancestors(children, lambda ref: survey.parents.get(ref, ())))
         above = {ref: _as_parent(survey.of_parents[ref]) for ref in family if ref in survey.of_parents}
+        doubts = dict.fromkeys(unsure, _TARGET_UNKNOWN)
         # A child whose scope has one of these Estates may change it, or put another beside it.
         reached = [*keys, *(ref.identity for ref in (*children, *family) if above)]
-        doubts = {
-            ref: CHILD_NOT_APPLIED for ref, each in above.items() if parents.reach(each.unapplied_scopes, reached)
-        }
-        doubts |= dict.fromkeys(unsure, _TARGET_UNKNOWN)
-        found = excusing(above | takers, excused)
-        return found | {r: replace(found[r], doubt=found[r].doubt or doubt) for r, doubt in doubts.items()}, bool(above)
+        for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in above.items()):
+            if ref != ours and parents.reach(scopes, reached):  # we apply before we prune
+                doubts[ref] = CHILD_NOT_APPLIED
+            elif not contested.isdisjoint((*children, *family)):
+                doubts[ref] = CHILD_CONTESTED
+        found = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)
+        return found | {r: replace(found[r], doubt=found[r].doubt or doubt) for r, doubt in doubts.items()}, set(above)
+
+    def generations(self, estates: Collection[EstateRef]) -> int:
+        """The longest line of parents among these. We have applied our own children already."""
+        level, count = set(estates) - {self._ours}, 0
+        while level and count < len(estates):
+            level = {each for ref in level for each in self._survey.parents.get(ref, ()) if each != ref} & set(estates)
+            count += 1
+        return count
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""
@@ -207,7 +222,8 @@ def to_status(
         spares=_capped(answer.spares),
         total_spares=len(answer.spares) or None,
         may_claim=sorted(map(str, answer.may_own)) or None,
-        unapplied_scopes=sorted(answer.unapplied_scopes) or None,
+        unapplied_scopes=sorted(answer.unapplied.scopes) or None,
+        contested_children=sorted(map(str, answer.unapplied.contested)) or None,
         answered=sorted(answered) or None,
     )
 
@@ -219,11 +235,12 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     owns, spares = _identities(rendered.claims), _identities(rendered.spares)
     is_cut = rendered.total_claims > len(owns) or (rendered.total_spares or 0) > len(spares)
     excusable = rendered.failure in (None, INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause)
-    doubt = _TOO_MANY_CLAIMS.cause if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
+    doubt = "TooManyClaims" if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
-    scopes, unknown = frozenset(rendered.unapplied_scopes or ()), Unknown(doubt) if doubt else None
-    return Answer(as_of, owns, unknown, took=took, may_own=may_own, spares=spares, unapplied_scopes=scopes)
+    contested = {EstateRef(*each.partition("/")[::2]) for each in rendered.contested_children or ()}
+    unapplied, unknown = parents.Unapplied(set(rendered.unapplied_scopes or ()), contested), doubt and Unknown(doubt)
+    return Answer(as_of, owns, unknown or None, took=took, may_own=may_own, spares=spares, unapplied=unapplied)
 
 
 def excusing(answers: dict[EstateRef, Answer], causes: Collection[str]) -> dict[EstateRef, Answer]:
@@ -233,8 +250,8 @@ def excusing(answers: dict[EstateRef, Answer], causes: Collection[str]) -> dict[
 
 def _as_parent(answer: Answer) -> Answer:
     """Its own claims do not count. Nor does a prune of its variables, which may be waiting for the child."""
-    doubt = None if answer.doubt in (INPUTS_NOT_PRUNED, _TOO_MANY_CLAIMS) else answer.doubt
-    return Answer(answer.as_of, doubt=doubt, took=answer.took, unapplied_scopes=answer.unapplied_scopes)
+    doubt = None if answer.doubt == INPUTS_NOT_PRUNED else answer.doubt
+    return Answer(answer.as_of, doubt=doubt, took=answer.took, unapplied=answer.unapplied)
 
 
 def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:

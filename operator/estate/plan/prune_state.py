@@ -16,7 +16,7 @@ class Round:
     began: float
     since: float  # older answers count for nothing; it moves on when answers have aged
     renewals: int = 0
-    renewed: bool = False  # all have answered once
+    prompt_before: int = 0  # how many times in a row all have just answered
     held: bool = False  # an answer or a list was overdue
     failed: bool = False  # an answer has failed, so all are asked again once it comes
     slow: frozenset[EstateRef] = frozenset()  # those whose answers from before `since` still count

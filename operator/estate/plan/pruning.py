@@ -60,7 +60,9 @@ def step(state: PruneState, facts: Facts, now: float) -> Decision:
 
 def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]:
     """How things would stand once the grace is over, if the answers at hand were new."""
-    asked = Round(NEVER, 0.0, renewals=sys.maxsize, renewed=True)  # with all the slack, so that nothing is too old
+    asked = Round(
+        NEVER, 0.0, renewals=sys.maxsize, prompt_before=sys.maxsize
+    )  # with all the slack, so that nothing is too old
     tracks = {live.uid: Track(NEVER, asked) for live in facts.found}
     return step(replace(state, tracks=tracks), facts, now).departures
 

@@ -121,9 +121,11 @@ class EstateState:
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
         if (latest := self.source.revision) and latest.children:
-            sent, estates = self.applied.last_sent, self._services.directory.estates
-            scopes = parents.unapplied_scopes(latest.children, latest.key, sent, self.estate.status, estates)
-            return replace(answer, unapplied_scopes=scopes)
+            live = self._services.directory.estates, self._services.members.of(self.estate.ref)
+            unapplied = parents.unapplied(
+                latest.children, latest.key, self.applied.last_sent, self.estate.status, *live
+            )
+            return replace(answer, unapplied=unapplied)
         return answer
 
     def head_answer(self) -> peers.Answer:
