@@ -130,6 +130,18 @@ def test_a_contested_child_that_could_not_take_the_orphan_delays_nothing(site, f
     assert site.get("ConfigMap", "dropped") is None
 
 
+@pytest.mark.parametrize("edit", [{"metadata": {"labels": {"team": "b"}}}, {"data": {"key": "other"}}], ids=min)
+def test_of_a_childs_variables_only_contested_values_count(site, family, edit):
+    reads = {"substituteFrom": [{"configMap": "variables"}]}
+    declared = [config_map("variables", labels={"team": "a"}), family.child("shop", **reads)]
+    parent = family.start(declared, shop=[DROPPED])
+    family.home.patch("ConfigMap", "variables", edit)
+    parent.until("Conflicted", "True")
+    family.commit(declared, shop=[])
+    family.estate("shop").reconcile().until("Pruned", "Unconfirmed" if "data" in edit else "True")
+    assert bool(site.get("ConfigMap", "dropped")) == ("data" in edit)
+
+
 def test_a_child_that_is_deleted_does_not_wait_for_its_own_change(site, family):
     parent = family.start([family.child("shop")], shop=[DROPPED]).declare(**WAITS)
     family.commit([family.child("shop", "new")], shop=[DROPPED], new=[])

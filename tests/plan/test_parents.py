@@ -26,12 +26,13 @@ def child(name="child", **spec):
     return manifest(ESTATES.api_version, "Estate", name, spec={"source": {"inline": ""}, **spec})
 
 
-def scopes(objects, applied=(), live=None, **status):
+def scopes(objects, applied=(), live=None, exists=True, **status):
     desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
     records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
+    members = desired.objects if exists else ()
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
     return parents.unapplied(
-        parents.children_of(desired), "head", records, Status.model_validate(status), estates, ()
+        parents.children_of(desired), "head", records, Status.model_validate(status), estates, members
     ).scopes
 
 
@@ -64,6 +65,10 @@ def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
 def test_a_contribution_reaches_as_far_as_its_target():
     patch = contribution(ESTATES.api_version, "Estate", "child", spec={"substitute": {"A": "1"}})
     assert scopes([patch], live=child(scope={"namespaces": ["a"]})) == {"a"}
+
+
+def test_a_child_that_was_applied_and_has_gone_counts():
+    assert scopes([child()], ["child"], exists=False, appliedDigest="head") == {"home"}
 
 
 def test_status_vouches_for_what_it_does_not_list():

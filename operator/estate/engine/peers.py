@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 from typing import Protocol, Self
 
 from estate.cluster.api import Api
@@ -196,20 +197,28 @@ class Peers:
             return False
         return True
 
-    async def ask_about(self, member: Observed, since: float | None = None) -> Mapping[EstateRef, Answer]:
-        """For a delete outside pruning: asks each Estate that a prune would. `since` is as for `is_current`."""
+    async def ask_about(self, member: Observed) -> AsyncIterator[Mapping[EstateRef, Answer]]:
+        """For a delete outside pruning. Yields the answers of those that a prune would ask, round by round.
 
-        async def answers() -> Mapping[EstateRef, Answer]:
+        The first round may reuse answers, so that a pass which they refuse puts no new question.
+        """
+
+        async def answers() -> tuple[Mapping[EstateRef, Answer], int]:
             survey = await self.survey([member], (), (), partial(peers.from_status, as_of=ALWAYS), claimers_only=False)
             takers = peers.Takers(self._subject, survey)
-            return takers.answers([member.identity], takers.unsure([member.identity]))[0]
+            found, above = takers.answers([member.identity], takers.unsure([member.identity]))
+            return found, takers.generations(above)
 
-        await self.refresh(since or self._began)
-        self.expire(also_slow=True)
-        asked = [ref for ref in await answers() if ref != self._subject.ref]
-        heard = dict(zip(asked, await asyncio.gather(*(self.is_current(ref, since) for ref in asked)), strict=True))
-        heard[self._subject.ref] = True
-        return {ref: each if heard.get(ref) else Answer() for ref, each in (await answers()).items()}
+        since, rounds, generations = None, 0, 0
+        while rounds < 2 + generations:
+            await self.refresh(since or self._began)
+            self.expire(also_slow=True)
+            self._patient_until = 0.0
+            asked = [ref for ref in (await answers())[0] if ref != self._subject.ref]
+            prompt = await asyncio.gather(*(self.is_current(ref, since) for ref in asked))
+            heard, (found, generations) = {self._subject.ref, *compress(asked, prompt)}, await answers()
+            yield {ref: each if ref in heard else Answer() for ref, each in found.items()}
+            since, rounds = time.monotonic(), rounds + 1
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""

@@ -50,7 +50,7 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             return ChildEstate(declared, None, ())
         ref = EstateRef(*declared.identity[2:])
         granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])
-        needs = (*access.inputs_of(ref, spec), *granting)
+        needs = (*(each for each in access.inputs_of(ref, spec) if each.kind != "ServiceAccount"), *granting)
         return ChildEstate(declared, spec, [objects[each] for each in needs if each in objects])
 
     return [child(each) for identity, each in objects.items() if identity.group_kind == order.ESTATE]
@@ -74,12 +74,17 @@ def unapplied(
         return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
 
     def is_contested(part: Declared) -> bool:
-        return bool(records[part.identity].outcome.conflicts) if part.identity in records else part.identity in disputed
+        if part.identity not in records:
+            return part.identity in disputed
+        fields = (field for dispute in records[part.identity].outcome.conflicts for field in dispute.fields)
+        return not all(field.startswith(".metadata.") for field in fields)
 
     scopes, contested = set[str](), set[EstateRef]()
     for child in children:
         ref, parts = EstateRef(*child.declared.identity[2:]), [child.declared, *child.needs]
         live = estates.get(ref)
+        if live is None and child.declared.identity not in members:  # it may have been applied, and then deleted
+            scopes.update(_scope(ref, child, live))
         if (live and live.deleting) or all(is_sent(each) and not is_contested(each) for each in parts):
             continue
         parts = parts[1:] if live and _takes_the_same(child.spec, live.spec) else parts

@@ -140,9 +140,10 @@ class HookRunner:
         return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
 
     async def _wanted_elsewhere(self, declared: Declared, member: Observed) -> Outcome | None:
-        """The first answers may be old, or older than what a parent has then applied. So they can only refuse."""
-        first = hooks.wanted_elsewhere(declared, await self._peers.ask_about(member))
-        return first or hooks.wanted_elsewhere(declared, await self._peers.ask_about(member, time.monotonic()))
+        async for answers in self._peers.ask_about(member):
+            if refusal := hooks.wanted_elsewhere(declared, answers):
+                return refusal
+        return None
 
     async def _goes_alone(self, live: Observed) -> bool:
         owned, unknown = await self._owned(live)
