@@ -23,7 +23,7 @@ from estate.cluster.members import Members
 from estate.model.identity import EstateRef
 from estate.plan.status import MOST_ENTRIES
 from tests.harness.admission import in_effect, webhook
-from tests.harness.families import Family
+from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import Journal, end, pod, runs
 from tests.harness.manifests import claim, config_map, config_maps, crd, deployment, manifest, secret, service
@@ -101,15 +101,15 @@ def member_writes(process, site, since):
 
 
 def test_a_parent_hands_its_child_over_and_back_and_no_member_changes(shards, site):
-    def child(objects, **labels):
+    def shop_with(objects, **labels):
         spec = {"source": {"inline": text_of(objects)}, "prune": {"grace": "0s"}}
         return [manifest("estate.dev/v1alpha1", "Estate", "shop", labels=labels, spec=spec)]
 
     objects, shop = config_maps(5), Estate(site, "shop")
-    parent = site.estate("parent", child(objects), wait=True).ready()
+    parent = site.estate("parent", shop_with(objects), wait=True).ready()
     before, history = versions(site), served_by(shop, "").ready().status["history"]
 
-    parent.declare(child(objects, **{LABEL: "blue"})).ready()
+    parent.declare(shop_with(objects, **{LABEL: "blue"})).ready()
     served_by(shop, "blue").reconcile().ready()
     assert (versions(site), shop.status["history"]) == (before, history)
 
@@ -119,7 +119,7 @@ def test_a_parent_hands_its_child_over_and_back_and_no_member_changes(shards, si
     assert member_writes(shards.blue, site, since) and not member_writes(shards.plain, site, since)
 
     # Only a sweep that has taken the members in again finds the orphan.
-    parent.declare(child(objects[:4])).ready()
+    parent.declare(shop_with(objects[:4])).ready()
     served_by(shop, "").settled()
     assert site.names("ConfigMap") == {f"map-{number}" for number in range(4)}
     assert not shop.events("AwaitingShard")
@@ -158,6 +158,19 @@ def test_a_hook_replaces_a_member_on_no_answer_from_before_it_was_held(shards, s
     theirs.commit(pod("task")), bad.commit()
     eventually(lambda: "/taker" in estate.reconcile().condition("Ready")["message"])
     assert site.uid("Pod", "task") == uid
+
+
+def test_a_hook_that_was_held_asks_a_child_afresh_both_with_and_after_its_parent(shards, site, git):
+    theirs, bad = Folder(git, "taker"), Folder(git, "bad")
+    in_shard(site, "blue", "parent", [child("taker", theirs.source, {LABEL: "blue"})], wait=True).ready()
+    estate, uid = site.estate("shop", [KEEP, pod("task")]).ready(), site.uid("Pod", "task")
+    broken = bad.estate(site).ready()
+    bad.commit(broken=True)
+    estate.declare([KEEP, config_map("new"), pod("task", ours="PreApply")]).refused("AlreadyExists")
+    asks = theirs.repository.asks
+    broken.declare(policy={"shared": "Refuse"}), estate.reconcile()
+    end(site, "task", after=uid)
+    assert theirs.repository.asks - asks >= 2
 
 
 def test_a_hook_asks_more_estates_than_a_question_names(shards, site):
