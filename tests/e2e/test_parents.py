@@ -120,6 +120,30 @@ def test_a_parent_keeps_what_it_moves_to_a_child_whose_new_source_is_contested(s
     assert site.uid("ConfigMap", "moving") == uid
 
 
+def test_a_parent_does_not_release_what_it_moves_to_a_child_that_it_could_not_make(site):
+    parent = site.estate("parent", [DROPPED, MOVING], policy={"orphans": "Release"}, validation="None").ready()
+    source = {"inline": text_of([MOVING])}
+    parent.declare([DROPPED, child("shop", source, interval="soon")]).holds(Unconfirmed=["moving"])
+    parent.declare([DROPPED, child("shop", source)]).settled()
+    assert site.members_of("ConfigMap", "moving") == {"shop": "owner"}
+
+
+def test_a_member_that_becomes_a_hook_is_not_replaced_before_a_new_child_could_claim_it(site):
+    parent, uid = site.estate("parent", [pod("task")]).ready(), site.uid("Pod", "task")
+    parent.declare([pod("task", ours="PreApply"), child("shop", {"inline": text_of([pod("task")])})])
+    assert "ChildNotApplied" in parent.refused("AlreadyExists")
+    assert site.uid("Pod", "task") == uid
+
+
+def test_a_child_gets_the_object_that_its_parents_approved_plan_lists_as_a_delete(site):
+    parent = site.estate("parent", [DROPPED, MOVING]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    parent.declare([child("shop", {"inline": text_of([MOVING])})], approval="Manual").refused("AwaitingApproval")
+    parent.approve()
+    eventually(lambda: site.members_of("ConfigMap", "moving").get("shop") and not site.get("ConfigMap", "dropped"))
+    assert site.uid("ConfigMap", "moving") == uid
+
+
 def test_a_contested_child_that_could_not_take_the_orphan_delays_nothing(site, family):
     wide = child("tenant", {"inline": ""}, scope={"namespaces": ["*"]}, policy={"shared": "Refuse"})
     parent = family.start([family.child("shop"), wide], shop=[DROPPED])

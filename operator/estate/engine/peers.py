@@ -157,6 +157,7 @@ class Peers:
         children = known.keys() & {self._subject.ref, *concerned}
         above = set(parents.ancestors(children, lambda ref: (each for each in known[ref].parents if each in known)))
         lineage = {ref: known[ref].parents for ref in children | above if known[ref].parents}
+        above |= children & {self._subject.ref}
         of_parents = {ref: answer(ref) for ref in above if not known[ref].deleting}
         return Survey(joiners, found, writable, unserved, inside, inputs, lineage, of_parents)
 

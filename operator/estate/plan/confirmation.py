@@ -9,7 +9,7 @@ from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import CHILD_CONTESTED, NEVER, Answer, Takers, excusing
+from estate.plan.peers import CHILD_CONTESTED, CHILD_NOT_APPLIED, NEVER, Answer, Takers, excusing
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -18,6 +18,7 @@ _STRICT_RENEWALS = 6
 _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
+_ABOUT_CHILDREN = CHILD_NOT_APPLIED.cause, CHILD_CONTESTED.cause
 
 
 @dataclass(slots=True)
@@ -195,7 +196,7 @@ class Confirmation:
 
     def _explain(self, causes: Mapping[EstateRef, str], parents: set[EstateRef]) -> str:
         ours = self._facts.subject.ref
-        if all(cause == CHILD_CONTESTED.cause or (ref in parents and ref != ours) for ref, cause in causes.items()):
+        if all(cause in _ABOUT_CHILDREN or (ref in parents and ref != ours) for ref, cause in causes.items()):
             named = listing([f"{ref} ({cause})" for ref, cause in causes.items()], 3)
             warning = "" if isinstance(self._facts.cause, Deleting) else ". Approving this Estate gives the object up"
             return f"the parent {named} may add or change an Estate that would take it. See to that parent{warning}"

@@ -14,6 +14,7 @@ from estate.model.spec import Spec
 from estate.model.status import Rendered
 from estate.plan import parents
 from estate.plan.desired import Desired
+from estate.plan.order import ESTATE
 from estate.plan.scope import NAMESPACE, Bounds, is_glob
 from estate.plan.subject import Subject
 
@@ -64,7 +65,14 @@ class Survey:
     inside: Collection[Identity] = ()  # what they declare in an orphaned Namespace or CRD, whether or not it exists
     inputs: Mapping[EstateRef, Collection[Identity]] = field(default_factory=dict)  # the sharers' variables and values
     parents: Mapping[EstateRef, Collection[EstateRef]] = field(default_factory=dict)  # ours, theirs, and so on upwards
-    of_parents: Mapping[EstateRef, Answer] = field(default_factory=dict)
+    of_parents: Mapping[EstateRef, Answer] = field(default_factory=dict)  # also ours, since we may have children
+
+    def without_unapplied(self, estate: EstateRef) -> "Survey":
+        """For when its head is about to be applied, or has been rolled back."""
+        if (answer := self.of_parents.get(estate)) is None:
+            return self
+        answer = replace(answer, unapplied=answer.unapplied._replace(scopes=frozenset()))
+        return replace(self, of_parents={**self.of_parents, estate: answer})
 
     @property
     def read_at(self) -> float:
@@ -156,13 +164,14 @@ class Takers:
         for key in keys:
             takers.update(self.of(key))
         survey, ours, children = self._survey, self._ours, [self._ours, *takers] if keys else []
-        family = list(parents.ancestors(children, lambda ref: survey.parents.get(ref, ())))
+        family = [*children[:1], *parents.ancestors(children, lambda ref: survey.parents.get(ref, ()))]
         above = {ref: _as_parent(survey.of_parents[ref]) for ref in family if ref in survey.of_parents}
         doubts = dict.fromkeys(unsure, _TARGET_UNKNOWN)
+        homes = {ref.namespace for ref in (*children, *family)}
         # A child whose scope has one of these Estates may change it, or put another beside it.
-        reached = [*keys, *(ref.identity for ref in (*children, *family) if above)]
+        reached = [*keys, *(Identity(*ESTATE, namespace, "") for namespace in homes)]
         for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in above.items()):
-            if ref != ours and parents.reach(scopes, reached):  # we apply before we prune
+            if parents.reach(scopes, reached):
                 doubts[ref] = CHILD_NOT_APPLIED
             elif not contested.isdisjoint((*children, *family)):
                 doubts[ref] = CHILD_CONTESTED

@@ -50,6 +50,8 @@ class Decision:
 def step(state: PruneState, facts: Facts, now: float) -> Decision:
     """An owner is judged before some of what its dependents must wait for. The step is then taken again."""
     late: dict[str, Hold] = {}
+    if isinstance(facts.cause, Enforced) and facts.cause.undone:
+        facts = replace(facts, peers=facts.peers.without_unapplied(facts.subject.ref))
     while True:
         attempt = _PruneStep(state, facts, now, late)
         decision = attempt.decide()
@@ -64,6 +66,7 @@ def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]
         NEVER, 0.0, renewals=sys.maxsize, prompt_before=sys.maxsize
     )  # with all the slack, so that nothing is too old
     tracks = {live.uid: Track(NEVER, asked) for live in facts.found}
+    facts = replace(facts, peers=facts.peers.without_unapplied(facts.subject.ref))
     return step(replace(state, tracks=tracks), facts, now).departures
 
 
