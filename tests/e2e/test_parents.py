@@ -144,6 +144,47 @@ def test_a_child_gets_the_object_that_its_parents_approved_plan_lists_as_a_delet
     assert site.uid("ConfigMap", "moving") == uid
 
 
+def test_a_child_whose_wider_scope_is_contested_holds_what_it_would_take(site, family):
+    def taker(*namespaces):
+        return child("taker", family.source("taker"), scope={"namespaces": [family.home.namespace, *namespaces]})
+
+    parent = family.start([family.child("giver"), taker()], giver=[MOVING], taker=[])
+    family.home.patch("Estate", "taker", {"spec": {"scope": {"namespaces": [family.home.namespace, "by-hand"]}}})
+    family.commit([family.child("giver"), taker(site.namespace)], giver=[], taker=[site.placed(MOVING)])
+    parent.reconcile().until("Conflicted", "True")
+    family.estate("giver").reconcile().holds(Unconfirmed=["moving"])
+
+
+def test_a_contested_field_that_decides_nothing_holds_nothing(site):
+    parent = site.estate("parent", [child("shop", {"inline": ""}), DROPPED], wait=True).ready()
+    site.patch("Estate", "shop", {"spec": {"interval": "5m", "policy": {"orphans": "Report"}}})
+    parent.until("Conflicted", "True")
+    parent.declare([child("shop", {"inline": ""})]).until("Pruned", "True")
+    assert site.get("ConfigMap", "dropped") is None
+
+
+@pytest.mark.parametrize("source_is_down", [True, False])
+def test_to_approve_a_contested_child_is_not_to_do_without_the_source(site, git, source_is_down):
+    ours = Folder(git, "parent", shop := child("shop", {"inline": ""}), DROPPED)
+    parent = ours.estate(site, wait=True).ready()
+    site.patch("Estate", "shop", {"spec": {"source": {"inline": "# by hand"}}})
+    parent.until("Conflicted", "True")
+    ours.commit(shop)
+    assert "ChildContested" in parent.reconcile().holds(Unconfirmed=["dropped"])["dropped"]
+    digest, ours.repository.down = parent.status["plan"]["digest"], source_is_down
+    parent.reconcile().annotate("estate.dev/approve", digest)
+    if source_is_down:
+        parent.reconcile().holds(Unconfirmed=["dropped"])
+    eventually(lambda: bool(site.get("ConfigMap", "dropped")) == source_is_down)
+
+
+def test_the_last_sharer_waits_for_the_child_of_a_parent_that_has_withdrawn(site):
+    parent, other = (site.estate(name, [config_map(name), MOVING], validation="None").ready() for name in "ab")
+    parent.declare([config_map("a"), child("shop", {"inline": text_of([MOVING])}, interval="soon")])
+    eventually(lambda: site.members_of("ConfigMap", "moving") == {"b": "owner"})
+    other.declare([config_map("b")]).holds(Unconfirmed=["moving"])
+
+
 def test_a_contested_child_that_could_not_take_the_orphan_delays_nothing(site, family):
     wide = child("tenant", {"inline": ""}, scope={"namespaces": ["*"]}, policy={"shared": "Refuse"})
     parent = family.start([family.child("shop"), wide], shop=[DROPPED])

@@ -18,7 +18,7 @@ from estate.plan.desired import Declared
 from estate.plan.health import Health, State
 from estate.plan.leaving import is_protected
 from estate.plan.outcome import Outcome, failure
-from estate.plan.peers import NEVER, Answer
+from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, Answer
 from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 
@@ -144,7 +144,10 @@ def wanted_elsewhere(declared: Declared, takers: Mapping[EstateRef, Answer]) -> 
         if answer.doubt or answer.as_of == NEVER:
             cause = answer.doubt.cause if answer.doubt else "no answer yet"
             message = f"{declared} is still a member, and the Estate {ref} ({cause}) may want it."
-            return failure(Reason.ALREADY_EXISTS, f"{message} See to that Estate, or delete the object by hand.")
+            advice = (
+                "Apply its child in an earlier commit" if answer.doubt == CHILD_NOT_APPLIED else "See to that Estate"
+            )
+            return failure(Reason.ALREADY_EXISTS, f"{message} {advice}, or delete the object by hand.")
     return None
 
 

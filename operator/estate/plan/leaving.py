@@ -257,8 +257,9 @@ APPROVE = "approve the plan if that is meant"
 _OR_RELEASE = f"annotate it with {marker.PRUNE}=disabled to release it"
 
 
-def answer_waiver(estate: EstateRef) -> str:
-    return f"{_ANSWER}{estate}"
+def answer_waiver(estate: EstateRef, *, children: bool = False) -> str:
+    """To do without a parent's children is not to do without its source."""
+    return f"{_ANSWER}{'the children of ' * children}{estate}"
 
 
 def is_last_owner(orphan: Orphan, at: Situation) -> bool:

@@ -21,6 +21,8 @@ _MOST_LISTED = 200
 _CLUSTER = ""
 _EVERYWHERE = frozenset(["*", _CLUSTER])
 _DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_each")
+_DECIDING_PATHS = tuple(f".spec.{Spec.model_fields[name].alias}" for name in _DECIDING)
+_SAY_PATHS = ".spec.scope", ".spec.policy.shared", ".spec.serviceAccountName"  # whether it could take an object
 
 
 class ChildEstate(NamedTuple):
@@ -34,7 +36,7 @@ class ChildEstate(NamedTuple):
 class Unapplied(NamedTuple):
     """The children that do not stand as their parent's head declares them."""
 
-    scopes: AbstractSet[str] = frozenset()  # of those that it has yet to write, as globs of namespaces
+    scopes: AbstractSet[str] = frozenset()  # of those that it has yet to write or empower, as globs of namespaces
     contested: AbstractSet[EstateRef] = frozenset()  # anyone can contest their own, so these reach no further
 
 
@@ -66,18 +68,23 @@ def unapplied(
 ) -> Unapplied:
     """For the revision `key`. A child that is being deleted is left out, since its change waits for that."""
     unsent = {each.object.identity for each in (*status.failed, *status.held) if each.object}
-    disputed = {each.object.identity for each in status.conflicts}
+    disputed: dict[Identity, list[str]] = defaultdict(list)
+    for each in status.conflicts:
+        disputed[each.object.identity] += each.fields
 
     def is_sent(part: Declared) -> bool:
         in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
         recorded = part.identity in records and records[part.identity].payload == part.payload
         return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
 
-    def is_contested(part: Declared) -> bool:
-        if part.identity not in records:
-            return part.identity in disputed
-        fields = (field for dispute in records[part.identity].outcome.conflicts for field in dispute.fields)
-        return not all(field.startswith(".metadata.") for field in fields)
+    def contested_fields(part: Declared) -> list[str]:
+        record = records.get(part.identity)
+        found = (
+            (f for each in record.outcome.conflicts for f in each.fields) if record else disputed.get(part.identity, ())
+        )
+        if part.identity.group_kind == order.ESTATE:
+            return [field for field in found if field.startswith(_DECIDING_PATHS)]
+        return [field for field in found if not field.startswith(".metadata.")]
 
     scopes, contested = set[str](), set[EstateRef]()
     for child in children:
@@ -85,12 +92,14 @@ def unapplied(
         live = estates.get(ref)
         if live is None and child.declared.identity not in members:  # it may have been applied, and then deleted
             scopes.update(_scope(ref, child, live))
-        if (live and live.deleting) or all(is_sent(each) and not is_contested(each) for each in parts):
+        if (live and live.deleting) or all(is_sent(each) and not contested_fields(each) for each in parts):
             continue
         parts = parts[1:] if live and _takes_the_same(child.spec, live.spec) else parts
-        if not all(map(is_sent, parts)):
+        fields = [(each.identity.group, field) for each in parts for field in contested_fields(each)]
+        lacks_a_say = any(group == order.RBAC or field.startswith(_SAY_PATHS) for group, field in fields)
+        if not all(map(is_sent, parts)) or (lacks_a_say and not (child.spec and child.spec.policy.shared != "Join")):
             scopes.update(_scope(ref, child, live))
-        elif any(map(is_contested, parts)):
+        if fields:
             contested.add(ref)
     return Unapplied(scopes, contested) if len(scopes) + len(contested) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 

@@ -170,7 +170,7 @@ class Takers:
         homes = {ref.namespace for ref in (*children, *family)}
         # A child whose scope has one of these Estates may change it, or put another beside it.
         reached = [*keys, *(Identity(*ESTATE, namespace, "") for namespace in homes)]
-        for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in above.items()):
+        for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in (takers | above).items()):
             if parents.reach(scopes, reached):
                 doubts[ref] = CHILD_NOT_APPLIED
             elif not contested.isdisjoint((*children, *family)):
