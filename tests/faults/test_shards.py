@@ -173,6 +173,17 @@ def test_a_hook_that_was_held_asks_a_child_afresh_both_with_and_after_its_parent
     assert theirs.repository.asks - asks >= 2
 
 
+def test_one_approval_does_without_a_parent_that_has_an_unapplied_child_and_whose_shard_is_down(shards, site):
+    shop = site.estate("shop", [KEEP, config_map("dropped")]).ready()
+    parent = in_shard(site, "blue", "parent", [child("child", {"inline": ""})], wait=True).ready()
+    in_shard(site, "blue", "parent", [child("child", {"inline": "# new"})], suspend=True).refused("Suspended")
+    eventually(lambda: parent.status["rendered"].get("unappliedScopes"))
+    shards.blue.crash()
+    shop.declare([KEEP]).holds(Unconfirmed=["dropped"])
+    shop.approve()
+    eventually(lambda: site.get("ConfigMap", "dropped") is None)
+
+
 def test_a_hook_asks_more_estates_than_a_question_names(shards, site):
     others = [in_shard(site, "blue", f"other-{number}", []) for number in range(MOST_ENTRIES + 1)]
     estate, uid = site.estate("shop", [KEEP, pod("task")]).ready(), site.uid("Pod", "task")

@@ -143,12 +143,9 @@ class Confirmation:
         """
         overdue, since = self._now - current.since > PROMPT_SECONDS, current.since
         slow = current.slow if self._now <= current.slow_until else frozenset()
-        waiting = {ref for ref, each in answers.items() if each.doubt and each.doubt.cause in _ABOUT_CHILDREN}
-        given_up = (ref for ref in waiting if answer_waiver(ref, children=True) in waived)
-        answers = {**answers, **{ref: replace(answers[ref], doubt=None) for ref in given_up}}
-        exempt = (
-            {ref for ref in answers if waived & {answer_waiver(ref), str(ref.identity)}} - waiting if waived else ()
-        )
+        if answer_waiver(ours := self._facts.subject.ref, children=True) in waived and ours in answers:
+            answers = {**answers, **excusing({ours: answers[ours]}, _ABOUT_CHILDREN)}
+        exempt = {ref for ref in answers if waived & {answer_waiver(ref), str(ref.identity)}} if waived else ()
         unanswered = (ref for ref, each in answers.items() if each.as_of < since)
         pending = [ref for ref in unanswered if not (ref in slow and answers[ref].as_of > NEVER)]
         pending = [ref for ref in pending if ref not in exempt] if overdue and exempt else pending
@@ -161,7 +158,7 @@ class Confirmation:
             return _Tally(False, False, None, self._renewed(heard, current, slow, self._takers.generations(parents)))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        waives = frozenset(answer_waiver(ref, children=cause in _ABOUT_CHILDREN) for ref, cause in causes.items())
+        waives = frozenset(answer_waiver(r, children=r == ours and c in _ABOUT_CHILDREN) for r, c in causes.items())
         for_inputs = own_inputs.CAUSES.intersection(causes.values())
         message = self._explain(causes, parents) if causes else None
         hold = Hold("Unconfirmed", message, again, waives, for_inputs=for_inputs) if message else None

@@ -258,7 +258,7 @@ _OR_RELEASE = f"annotate it with {marker.PRUNE}=disabled to release it"
 
 
 def answer_waiver(estate: EstateRef, *, children: bool = False) -> str:
-    """To do without a parent's children is not to do without its source."""
+    """To do without our own children is not to do without our source."""
     return f"{_ANSWER}{'the children of ' * children}{estate}"
 
 
