@@ -14,7 +14,7 @@ MEASUREMENTS = {
     for each in (
         *(one_estate.kubectl, one_estate.helm, one_estate.floor, one_estate.estate, one_estate.without_preflight),
         *(one_estate.kube_prometheus, one_estate.twenty_thousand, one_estate.snapshots),
-        *(many_estates.thousand, many_estates.prunes, many_estates.five_thousand),
+        *(many_estates.thousand, many_estates.prunes, many_estates.children, many_estates.five_thousand),
         *(load.sharing, load.neighbours, start_up.start_up, shards.shards, pages.fleet_page, pages.estate_page),
         *(memory.looping_charts, memory.hungry_charts, memory.large_sources, memory.churn),
     )
@@ -64,6 +64,8 @@ LINES = [
     ("  a commit that drops one object: asks of the repository", "one prune asks", "", None, None),
     ("  a commit that drops one of each: to pruned", "all prune", "s", None, None),
     ("  a commit that drops one of each: asks of the repository", "all prune asks", "", None, None),
+    ("1,000 children of one parent each drop an object: to pruned", "children prune", "s", None, None),
+    ("  the operator's CPU time for each", "children CPU", "ms", None, None),
     ("20,000 foreign objects: requests a second", "foreign requests", "", "rest requests", None),
     ("  memory, after against before", "foreign memory", "", None, 1.1),
     ("5,000 Estates, creation to Ready", "5,000 created", "s", "1,000 created", None),

@@ -68,6 +68,23 @@ async def prunes():
         return figures
 
 
+async def children():
+    """One parent applies them all, so each must ask it. None could take another's orphan."""
+    async with fresh(operator=True) as rig:
+        declared = [rig.estate(name, name, prune={"grace": "0s"}, policy={"shared": "Refuse"}) for name in NAMES]
+        of_parent = {"parent/all.yaml": workload.as_yaml(declared)}
+        commit = rig.repository.commit(files("1") | of_parent)
+        await rig.apply_all([rig.estate("parent", "parent", scope={})], HOME)
+        await all_ready(rig, commit)
+        await quiet_machine()
+        commit, before = rig.repository.commit(files("1", NAMES) | of_parent), rig.cpu_seconds()
+        with Stopwatch() as pruning:
+            await rig.push()
+            await all_ready(rig, commit, is_pruned)
+        assert len(await rig.api.list(CONFIG_MAPS, Selection(NAMESPACE, "estate.dev/managed"))) == len(NAMES)
+        return {"children prune": pruning.seconds, "children CPU": 1000 * (rig.cpu_seconds() - before) / len(NAMES)}
+
+
 def is_pruned(estate, commit):
     return is_ready(estate, commit) and not estate["status"].get("held")
 
