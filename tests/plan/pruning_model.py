@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from estate.model.identity import EstateRef
 from estate.model.marker import Role
 from estate.plan import approval, pruning
+from estate.plan.cascade import Contents
 from estate.plan.leaving import answer_waiver
-from estate.plan.needs import Contents
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Answer, Survey, Unknown, place_of
 from estate.plan.prune_facts import Deleting, Enforced, Facts

@@ -8,8 +8,8 @@ import pytest
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Owner
 from estate.plan import approval, leaving, pruning
+from estate.plan.cascade import Contents
 from estate.plan.leaving import Grant, answer_waiver
-from estate.plan.needs import Contents
 from estate.plan.outcome import Action
 from estate.plan.peers import ALWAYS, NEVER, Answer, Survey, Unknown
 from estate.plan.prune_facts import Deleting, Enforced

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from estate.plan import leaving, needs, pruning
+from estate.plan import cascade, leaving, needs, pruning
 from estate.plan.confirmation import Confirmation
 from estate.plan.peers import Takers
 from tests.plan.pruning_model import Model
@@ -48,7 +48,7 @@ FAULTS = {
     "a new list": (Confirmation, "_is_listed", lambda *_: True),
     "a new round after a hold": (pruning, "_in_round", lambda hold: True),
     "new answers after a wait": (Confirmation, "_renewed", lambda *_: None),
-    "contents": (needs.Needs, "cascade", lambda *_: needs.Cascade(None, frozenset(), [])),
+    "contents": (cascade.Cascades, "of", lambda *_: cascade.Cascade(None, frozenset(), [])),
     "a child's account": (needs.Needs, "_child", lambda *_: None),
     "the order": (needs.Needs, "_order", lambda *_: None),
     "the turn": (needs.Needs, "turn", lambda *_: None),

@@ -27,6 +27,7 @@ from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
 from estate.plan.peers import ALWAYS, Answer, Survey, Unknown, Writable, place_of
+from estate.plan.rendered import declared_by_status, from_status
 from estate.plan.subject import Subject
 
 
@@ -167,7 +168,7 @@ class Peers:
         for estate in self.others() if objects or place else ():
             served = self.served(estate.ref)
             known = [frozenset(each.named) for each in (served.declarations() if served else ())]
-            known.append(peers.declared_by_status(estate, () if known else [*objects, *filter(None, [place])]))
+            known.append(declared_by_status(estate, () if known else [*objects, *filter(None, [place])]))
             named = {i for each in known for i in each & objects}
             named.update(i for each in known if place for i in each if peers.is_within(i, place))
             if named and not estate.deleting:
@@ -205,7 +206,7 @@ class Peers:
         """
 
         async def answers() -> tuple[Mapping[EstateRef, Answer], int]:
-            survey = await self.survey([member], (), (), partial(peers.from_status, as_of=ALWAYS), claimers_only=False)
+            survey = await self.survey([member], (), (), partial(from_status, as_of=ALWAYS), claimers_only=False)
             takers = peers.Takers(self._subject, survey)
             found, above = takers.answers([member.identity], takers.unsure([member.identity]))
             return found, takers.generations(above)

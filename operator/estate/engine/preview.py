@@ -23,7 +23,8 @@ from estate.plan.approval import ProposedChange
 from estate.plan.desired import Declared
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Outcome
-from estate.plan.peers import ALWAYS, NEVER, Answer, from_status
+from estate.plan.peers import ALWAYS, NEVER, Answer
+from estate.plan.rendered import from_status
 from estate.plan.strays import to_delete
 from estate.plan.subject import Subject
 from estate.sources.polling import stream_of

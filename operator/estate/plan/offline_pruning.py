@@ -11,9 +11,9 @@ from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.plan import access, order, pruning
+from estate.plan.cascade import Contents
 from estate.plan.desired import Declared, Desired
 from estate.plan.leaving import Departure
-from estate.plan.needs import Contents
 from estate.plan.peers import ALWAYS, Answer, Survey
 from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.prune_state import PruneState

@@ -7,19 +7,14 @@ from dataclasses import dataclass, field, replace
 
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity, Kind
-from estate.model.marker import Role
-from estate.model.observed import Observed
 from estate.model.pattern import Pattern
 from estate.model.spec import Spec
-from estate.model.status import Rendered
 from estate.plan import parents
-from estate.plan.desired import Desired
 from estate.plan.order import ESTATE
 from estate.plan.scope import NAMESPACE, Bounds, is_glob
 from estate.plan.subject import Subject
 
 NEVER, ALWAYS = -math.inf, math.inf
-MOST_CLAIMS = 200
 ANY = "*"  # as a place's kind, all that is in a Namespace; as its namespace, all of a CRD's kind
 
 
@@ -207,51 +202,6 @@ class Takers:
         return claims
 
 
-def to_status(
-    answer: Answer,
-    estate: Estate,
-    members: Mapping[Identity, Observed],
-    revision: str | None,
-    answered: Sequence[str],
-    declarations: Sequence[Desired] = (),
-) -> Rendered:
-    """What it owns already is marked on the objects, so only the rest is listed."""
-    others = set().union(*(each.named for each in declarations)).difference(answer.owns, members)
-    ref, owner = estate.ref, Role.OWNER
-    unowned = (i for i, live in members.items() if live.deleted_at is not None or live.role(ref) is not owner)
-    claims = frozenset(answer.owns).difference(members).union(i for i in unowned if i in answer.owns)
-    return Rendered(
-        generation=estate.generation,
-        revision=revision,
-        failure=answer.doubt.cause if answer.doubt else None,
-        claims=_capped(claims),
-        total_claims=len(claims),
-        also_declares=_capped(others),
-        total_also_declares=len(others) or None,
-        spares=_capped(answer.spares),
-        total_spares=len(answer.spares) or None,
-        may_claim=sorted(map(str, answer.may_own)) or None,
-        unapplied_scopes=sorted(answer.unapplied.scopes) or None,
-        contested_children=sorted(map(str, answer.unapplied.contested)) or None,
-        answered=sorted(answered) or None,
-    )
-
-
-def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
-    rendered = estate.status.rendered
-    if rendered is None:
-        return Answer()
-    owns, spares = _identities(rendered.claims), _identities(rendered.spares)
-    is_cut = rendered.total_claims > len(owns) or (rendered.total_spares or 0) > len(spares)
-    excusable = rendered.failure in (None, INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause)
-    doubt = "TooManyClaims" if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
-    as_of = as_of if rendered.generation == estate.generation else NEVER
-    may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
-    contested = {EstateRef(*each.partition("/")[::2]) for each in rendered.contested_children or ()}
-    unapplied, unknown = parents.Unapplied(set(rendered.unapplied_scopes or ()), contested), doubt and Unknown(doubt)
-    return Answer(as_of, owns, unknown or None, took=took, may_own=may_own, spares=spares, unapplied=unapplied)
-
-
 def excusing(answers: dict[EstateRef, Answer], causes: Collection[str]) -> dict[EstateRef, Answer]:
     excused = (ref for ref, each in answers.items() if each.doubt and each.doubt.cause in causes)
     return answers | {ref: replace(answers[ref], doubt=None) for ref in excused}
@@ -261,20 +211,3 @@ def _as_parent(answer: Answer) -> Answer:
     """Its own claims do not count. Nor does a prune of its variables, which may be waiting for the child."""
     doubt = None if answer.doubt == INPUTS_NOT_PRUNED else answer.doubt
     return Answer(answer.as_of, doubt=doubt, took=answer.took, unapplied=answer.unapplied)
-
-
-def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:
-    """In any role. If a list was cut short, it may declare any of the `objects` in its scope, which may be places."""
-    if (rendered := estate.status.rendered) is None:
-        return frozenset()
-    claims, others = _identities(rendered.claims), _identities(rendered.also_declares)
-    is_cut = rendered.total_claims > len(claims) or (rendered.total_also_declares or 0) > len(others)
-    return claims.union(others, (each for each in (objects if is_cut else ()) if reaches(estate, each)))
-
-
-def _capped(identities: Iterable[Identity]) -> list[str] | None:
-    return ["/".join(identity) for identity in sorted(identities)[:MOST_CLAIMS]] or None
-
-
-def _identities(listed: Iterable[str] | None) -> frozenset[Identity]:
-    return frozenset(Identity(*parts) for each in listed or () if len(parts := each.split("/", 3)) == 4)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
+from estate.plan.cascade import Contents, Dependent
 from estate.plan.leaving import APPROVE
-from estate.plan.needs import Contents, Dependent
 from estate.plan.peers import ALWAYS, NEVER, Answer, Survey
 from estate.plan.prune_state import Refusal
 from estate.plan.rollback import Undone

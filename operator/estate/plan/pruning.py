@@ -1,8 +1,8 @@
 """Pruning, as one step: state, facts and the time go in; new state, questions and actions come out.
 
 The caller puts the questions, carries out the actions, and takes the step again until nothing more can be done. An
-orphan must pass its own guards (leaving.py), those that rest on other objects (needs.py), and a round of questions to
-the sources (confirmation.py).
+orphan must pass its own guards (leaving.py), those for what would go with it (cascade.py) and for what still needs it
+(needs.py), and a round of questions to the sources (confirmation.py).
 """
 
 import sys
@@ -12,9 +12,10 @@ from dataclasses import dataclass, replace
 from estate.model.identity import Identity
 from estate.model.schema import seconds
 from estate.plan import backoff, leaving, order, own_inputs
+from estate.plan.cascade import TO_STAY, Cascades, Dependent
 from estate.plan.confirmation import HANDOVER_SECONDS, Asks, Confirmation
 from estate.plan.leaving import Departure, Hold, Orphan, Situation
-from estate.plan.needs import TO_STAY, Dependent, Needs
+from estate.plan.needs import Needs
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Takers
 from estate.plan.policy import other_owners
@@ -79,8 +80,9 @@ class _PruneStep:
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._claims = self._takers.claims(_at_stake(facts))
-        self._needs = Needs(
-            subject, facts.children, facts.parents, self._claims, now, facts.found, facts.existing, facts.way_out
+        self._needs = Needs(subject, facts.children, facts.parents, facts.found, facts.way_out)
+        self._cascades = Cascades(
+            subject, self._needs.judged, facts.children, self._claims, facts.existing, now, facts.way_out
         )
         self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
@@ -164,7 +166,7 @@ class _PruneStep:
         dependents, unlisted = self._facts.dependents.get(identity, ()), self._facts.unlisted.get(identity, ())
         if departure.verb is Action.DELETE and (contents or dependents or unlisted):
             held = [(each, hold) for each in dependents if (hold := self._hold_of(each))]
-            inside, waivers, given_up = self._needs.cascade(departure, contents, held, unlisted)
+            inside, waivers, given_up = self._cascades.of(departure, contents, held, unlisted)
             owns = [each.live.identity for each in dependents]
             departure = replace(departure, waivers=waivers, given_up=given_up, owns=owns, unlisted=unlisted)
         if own and own.reason == "AwaitingApproval" and inside and inside.reason != "Grace":

@@ -7,8 +7,8 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.observed import Observed, is_kept
 from estate.plan import order
+from estate.plan.cascade import Contents, Dependent
 from estate.plan.leaving import is_protected
-from estate.plan.needs import Contents, Dependent
 from estate.plan.policy import Step
 from estate.plan.subject import Subject
 

@@ -34,6 +34,7 @@ from estate.plan import own_inputs, parents, peers
 from estate.plan.deletion import Deletion
 from estate.plan.desired import Desired
 from estate.plan.kind_change import KindChange
+from estate.plan.rendered import to_status
 from estate.sources.polling import stream_of
 
 
@@ -180,7 +181,7 @@ class EstateState:
             return None
         answered = [name for name, seen_at in self._questions.items() if seen_at <= answer.as_of]
         members = self._member_check.members
-        return peers.to_status(answer, self.estate, members, self.source.name, answered, self.declarations())
+        return to_status(answer, self.estate, members, self.source.name, answered, self.declarations())
 
     def with_progress(self, status: Status) -> Status:
         """The history and the rollout are ahead of status until that is written."""

@@ -13,7 +13,7 @@ from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
-from estate.plan import entries, needs, order
+from estate.plan import entries, order, released_children
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Action
 from estate.plan.policy import may_still_leave
@@ -114,7 +114,7 @@ class Leaver:
         """A child Estate goes on needing its account after it has stopped being our member."""
         if resource.group_kind != order.ESTATE:
             return {}
-        return {marker.RELEASED_BY: needs.released_by(self._subject, live)}
+        return {marker.RELEASED_BY: released_children.released_by(self._subject, live)}
 
     async def _rewrite(self, resource: Resource, live: Json, managed: list[Json], metadata: Json) -> Json:
         """The next step must not depend on how far the watches have come."""

@@ -11,7 +11,8 @@ from estate.model.estate import Estate
 from estate.model.identity import EstateRef
 from estate.model.status import Question
 from estate.plan.confirmation import HANDOVER_SECONDS, Asks
-from estate.plan.peers import NEVER, Answer, from_status
+from estate.plan.peers import NEVER, Answer
+from estate.plan.rendered import from_status
 from estate.plan.status import MOST_ENTRIES
 
 _PATIENCE = 0.5  # after this an answer wakes the Estate, so that the pass holds no worker

@@ -12,7 +12,7 @@ from estate.engine.prune.listings import Listings
 from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.resource import Resource
-from estate.plan.needs import Contents
+from estate.plan.cascade import Contents
 from estate.plan.peers import ANY, is_within
 from estate.plan.scope import NAMESPACE
 

@@ -8,7 +8,7 @@ from estate.engine.prune.facts import Gatherer
 from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.plan import leaving, order
-from estate.plan.needs import Contents
+from estate.plan.cascade import Contents
 from estate.plan.prune_facts import Enforced
 
 _SHOWN_FOR = 60.0

@@ -12,8 +12,8 @@ from estate.engine.prune.owners import Owners
 from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.resource import CLAIMS, CRDS, ESTATES, NAMESPACES, Resource
+from estate.plan.cascade import Dependent, holds_its_owner
 from estate.plan.confirmation import PROMPT_SECONDS
-from estate.plan.needs import Dependent, holds_its_owner
 from estate.plan.peers import NEVER
 from estate.plan.subject import Subject
 

@@ -14,11 +14,12 @@ from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
-from estate.plan import access, needs, order
-from estate.plan.needs import Contents
+from estate.plan import access, order
+from estate.plan.cascade import Contents
 from estate.plan.outcome import Outcome
 from estate.plan.peers import NEVER, Answer
 from estate.plan.prune_facts import Deleting, Enforced, Facts
+from estate.plan.released_children import is_child
 from estate.plan.subject import Subject
 
 
@@ -138,7 +139,7 @@ class Gatherer:
         undeclared = (
             each for each in candidates if each.ref.identity not in self.declared and each.ref != self.subject.ref
         )
-        children = [each for each in undeclared if needs.is_child(self.subject, each, each.ref in named)]
+        children = [each for each in undeclared if is_child(self.subject, each, each.ref in named)]
         self.peers.watch(each.ref for each in children)
         return children
 

@@ -16,10 +16,11 @@ from estate.plan.approval import Proposal, ProposedChange
 from estate.plan.confirmation import PROMPT_SECONDS
 from estate.plan.leaving import Departure
 from estate.plan.outcome import Action
-from estate.plan.peers import ALWAYS, NEVER, Answer, from_status
+from estate.plan.peers import ALWAYS, NEVER, Answer
 from estate.plan.prune_facts import Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal
 from estate.plan.pruning import Decision
+from estate.plan.rendered import from_status
 
 
 class Pruner:
