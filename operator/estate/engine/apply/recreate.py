@@ -15,10 +15,14 @@ from estate.plan.policy import Step
 from estate.plan.subject import Subject
 
 
+class Unsafe(ApiError):
+    """The refusal of the update, with why the object is not recreated."""
+
+
 async def is_due(
     subject: Subject, client: MemberClient, peers: Peers, resource: Resource, step: Step, refusal: ApiError
 ) -> bool:
-    """If it is wanted but unsafe, the reason is added to `refusal`, which goes to status."""
+    """`refusal` is what the server said to the update. Raises Unsafe."""
     if step.target is None or not recreate.is_wanted(subject, step, step.target, refusal.message):
         return False
     try:
@@ -27,8 +31,9 @@ async def is_due(
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
     if why := await _why_unsafe(subject, client, peers, step.target):
-        refusal.message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
-    return why is None
+        message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
+        raise Unsafe(refusal.code, message, refusal.reason, refusal.details)
+    return True
 
 
 async def _why_unsafe(subject: Subject, client: MemberClient, peers: Peers, target: Observed) -> str | None:

@@ -1,6 +1,7 @@
 """Updates an object that others also write, or that one apply would not get right: reads, rehearses, then sends."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -127,8 +128,9 @@ class Updater:
         removal = Removal(update)
         if self.step.fresh:
             removal = await dropped_fields.remove(client_side, declared.body(), rehearsed.after, update)
-        if removal.remains and removal.refusal and (recreated := await self._recreate(live, removal.refusal)):
-            return recreated
+        with suppress(recreate.Unsafe):  # the rest is applied, and what remains is reported
+            if removal.remains and removal.refusal and (recreated := await self._recreate(live, removal.refusal)):
+                return recreated
         if self.sender.dry_run and removal.update:
             result = self._result(client_side.rules, live, removal.update.after, removal.update.claims)
         elif removal.update:
@@ -230,7 +232,7 @@ class Updater:
         return await self._recreate(client_side.live, refusal) if refusal else None
 
     async def _recreate(self, live: Json, refusal: ApiError) -> Result | None:
-        """None if that is not allowed."""
+        """None if that is not asked for, or would not help."""
         if not failures.is_invalid(refusal):
             return None
         if not await recreate.is_due(self.subject, self.client, self.peers, self.sender.resource, self.step, refusal):
