@@ -7,6 +7,7 @@ from pydantic import Field
 from estate.model.chart import ChartRender
 from estate.model.findings import Contest, Finding, MemberAddress, ObjectRef, Unswept
 from estate.model.history import HistoryEntry, PlannedChange, Rollback, RollbackRequest
+from estate.model.identity import Identity
 from estate.model.outbox import Notification, PastOutcome, ReceiverStatus
 from estate.model.peers import Question, Rendered, ServedBy
 from estate.model.rollout import HookRun, RolloutStatus
@@ -163,3 +164,7 @@ class Status(Model):
     """The last estate.dev/rollback that a manifest declared. It is acted on once, however often it is put back."""
     notifications: list[ReceiverStatus] = []
     """For each receiver of spec.notify, what it was told and what it is still owed."""
+
+    def unapplied(self) -> set[Identity]:
+        """The objects that `applied_digest` does not vouch for."""
+        return {each.object.identity for each in (*self.failed, *self.held) if each.object}

@@ -18,7 +18,7 @@ ApprovalKey = tuple[bytes, Action, str | None]
 
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
     """Status says that these objects were applied, bar what it lists, so whatever differs from them is drift."""
-    unapplied = {each.object.identity for each in (*status.failed, *status.held) if each.object}
+    unapplied = status.unapplied()
     if status.rollback:  # it has left them as they were
         unapplied.update(desired.definitions.values())
     return {
