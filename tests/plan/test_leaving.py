@@ -1,5 +1,6 @@
 """The verbs and guards, row by row, as docs/pruning.md lists them."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,6 +12,7 @@ from estate.plan import approval, leaving, pruning
 from estate.plan.cascade import Contents
 from estate.plan.leaving import Grant, answer_waiver
 from estate.plan.outcome import Action
+from estate.plan.parents import Unapplied
 from estate.plan.peers import ALWAYS, NEVER, Answer, Survey, Unknown
 from estate.plan.prune_facts import Deleting, Enforced
 from estate.plan.prune_state import PruneState, Refusal, Round, Track
@@ -341,6 +343,38 @@ def test_all_are_asked_once_more_for_each_generation_of_parents(generations, fai
             break
         state = decision.state
     assert asked == rounds
+
+
+OWN_SOURCE, OWN_CHILDREN = answer_waiver(SHOP), answer_waiver(SHOP, children=True)
+
+
+@pytest.mark.parametrize(
+    ("waived", "named"),
+    [
+        ([], ["InvalidManifest", "ChildNotApplied"]),
+        ([OWN_SOURCE], ["ChildNotApplied"]),
+        ([OWN_CHILDREN], ["InvalidManifest"]),
+        ([OWN_SOURCE, OWN_CHILDREN], []),
+    ],
+)
+def test_our_source_and_our_children_are_named_and_waived_apart(waived, named):
+    answer = Answer(ALWAYS, doubt=BROKEN, unapplied=Unapplied({ONE.identity.namespace}))
+    given = replace(facts(ONE, source=answer), peers=Survey(of_parents={SHOP: answer}))
+    [departure] = decide(given, grant=Grant(Action.DELETE, frozenset(waived))).departures
+    hold = departure.hold
+    assert re.findall(r"\((\w+)\)", hold.message if hold else "") == named
+    assert {*waived, *(hold.waives if hold else ())} == {OWN_SOURCE, OWN_CHILDREN}
+
+
+def test_a_hold_names_each_thing_that_a_parent_lacks_beside_a_broken_estate():
+    root, given = EstateRef("home", "root"), facts(ONE, peers=DOUBTED)
+    answer = Answer(ALWAYS, doubt=Unknown("FetchFailed"), unapplied=Unapplied(contested={SHOP}))
+    given = replace(given, peers=replace(given.peers, parents={SHOP: [root]}, of_parents={root: answer}))
+    [departure] = decide(given).departures
+    assert departure.hold.message.startswith(
+        f"the Estate {OTHER} (InvalidManifest) may declare it, and the parent home/root (FetchFailed, ChildContested)"
+    )
+    assert departure.hold.waives == {answer_waiver(OTHER), answer_waiver(root)}
 
 
 def test_the_grace_starts_when_the_revision_has_become_healthy():

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import compress
@@ -26,8 +26,8 @@ from estate.plan import conflicts, own_inputs, parents, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
-from estate.plan.peers import ALWAYS, Answer, Survey, Unknown, Writable, place_of
-from estate.plan.rendered import declared_by_status, from_status
+from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
+from estate.plan.rendered import declared_by_status
 from estate.plan.subject import Subject
 
 
@@ -80,9 +80,9 @@ class Peers:
         self._of_others = self._of_others.renewed(now, also_slow=also_slow)
         self._of_claimers = self._of_claimers.renewed(now, also_slow=also_slow)
 
-    async def refresh(self, since: float) -> None:
-        """The watch on Estates may have stalled. A command has none."""
-        if not self.is_command and self.directory.listed_at < since:
+    async def refresh(self, since: float | None) -> None:
+        """The watch on Estates may have stalled. A command has none. Without `since`, any list of this pass will do."""
+        if not self.is_command and self.directory.listed_at < (since or self._began):
             await self.directory.refresh()
 
     def others(self) -> Iterator[Estate]:
@@ -183,7 +183,7 @@ class Peers:
 
     async def is_current(self, other: EstateRef, since: float | None = None) -> bool:
         """Asks for its head. False if it gives no answer in time. Without `since`, one just heard will do."""
-        await self.refresh(since or self._began)
+        await self.refresh(since)
         served, estate = self.served(other), self.directory.estates.get(other)
         if estate is None or estate.deleting:
             return True
@@ -199,28 +199,10 @@ class Peers:
             return False
         return True
 
-    async def ask_about(self, member: Observed) -> AsyncIterator[Mapping[EstateRef, Answer]]:
-        """For a delete outside pruning. Yields the answers of those that a prune would ask, round by round.
-
-        The first round may reuse answers, so that a pass which they refuse puts no new question.
-        """
-
-        async def answers() -> tuple[Mapping[EstateRef, Answer], int]:
-            survey = await self.survey([member], (), (), partial(from_status, as_of=ALWAYS), claimers_only=False)
-            takers = peers.Takers(self._subject, survey)
-            found, above = takers.answers([member.identity], takers.unsure([member.identity]))
-            return found, takers.generations(above)
-
-        since, rounds, generations = None, 0, 0
-        while rounds < 2 + generations:
-            await self.refresh(since or self._began)
-            self.expire(also_slow=True)
-            self._patient_until = 0.0
-            asked = [ref for ref in (await answers())[0] if ref != self._subject.ref]
-            prompt = await asyncio.gather(*(self.is_current(ref, since) for ref in asked))
-            heard, (found, generations) = {self._subject.ref, *compress(asked, prompt)}, await answers()
-            yield {ref: each if ref in heard else Answer() for ref, each in found.items()}
-            since, rounds = time.monotonic(), rounds + 1
+    async def are_current(self, others: Sequence[EstateRef], since: float | None) -> set[EstateRef]:
+        """Like `is_current`, for a round of its own: however long this pass has waited, they get the whole time."""
+        self._patient_until = 0.0
+        return set(compress(others, await asyncio.gather(*(self.is_current(ref, since) for ref in others))))
 
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""

@@ -1,6 +1,6 @@
 """The last check before an orphan leaves: every source that matters is asked again, in one round."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -9,7 +9,7 @@ from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import CHILD_CONTESTED, CHILD_NOT_APPLIED, NEVER, Answer, Takers, excusing
+from estate.plan.peers import NEVER, Answer, Asked, Takers, excusing
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -18,7 +18,6 @@ _STRICT_RENEWALS = 6
 _LONGEST_VALIDITY = 600.0
 HANDOVER_SECONDS = 10.0  # how long a write that deletes nothing waits for another Estate
 _WHILE_OVERDUE = 5.0
-_ABOUT_CHILDREN = CHILD_NOT_APPLIED.cause, CHILD_CONTESTED.cause
 
 
 @dataclass(slots=True)
@@ -112,13 +111,13 @@ class Confirmation:
         unsure = frozenset() if withdrawing else self._takers.unsure(at_stake)
         if (key := (targets, sharers, unsure, current, waived, departure.excused)) not in self._tallies:
             if sharers is None:
-                answers, parents = self._takers.answers(targets, unsure, self._own_answer(), departure.excused)
+                asked = self._takers.asked(targets, unsure, self._own_answer(), departure.excused)
             else:
-                answers, parents = self._for_a_withdrawal(targets, sharers) | self._own_answer(), set()
-                answers = excusing(answers, departure.excused)
-            if withdrawing and self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
-                answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
-            self._tallies[key] = self._count(answers, current, waived, parents)
+                answers = excusing(self._for_a_withdrawal(targets, sharers) | self._own_answer(), departure.excused)
+                if self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
+                    answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
+                asked = Asked(answers)
+            self._tallies[key] = self._count(asked, current, waived)
         return self._tallies[key]
 
     def _for_a_withdrawal(self, targets: Iterable[Identity], sharers: Iterable[EstateRef]) -> dict[EstateRef, Answer]:
@@ -134,35 +133,38 @@ class Confirmation:
         failed = answer.doubt and answer.doubt.cause not in own_inputs.CAUSES
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
-    def _count(
-        self, answers: Mapping[EstateRef, Answer], current: Round, waived: frozenset[str], parents: set[EstateRef]
-    ) -> _Tally:
+    def _count(self, asked: Asked, current: Round, waived: frozenset[str]) -> _Tally:
         """An Estate whose answer an approval has waived is still asked, and heard if it is prompt.
 
         So is a child whose account an approval has given up, since without that it may be unable to answer.
         """
+        answers, ours = asked.answers, self._facts.subject.ref
         overdue, since = self._now - current.since > PROMPT_SECONDS, current.since
         slow = current.slow if self._now <= current.slow_until else frozenset()
-        if answer_waiver(ours := self._facts.subject.ref, children=True) in waived and ours in answers:
-            answers = {**answers, **excusing({ours: answers[ours]}, _ABOUT_CHILDREN)}
         exempt = {ref for ref in answers if waived & {answer_waiver(ref), str(ref.identity)}} if waived else ()
         unanswered = (ref for ref, each in answers.items() if each.as_of < since)
         pending = [ref for ref in unanswered if not (ref in slow and answers[ref].as_of > NEVER)]
         pending = [ref for ref in pending if ref not in exempt] if overdue and exempt else pending
         doubts = ((ref, each.doubt) for ref, each in answers.items() if each.doubt and ref not in exempt)
         failed = {ref: doubt.cause for ref, doubt in doubts if answers[ref].as_of >= since or ref in slow}
+        children = {
+            ref: doubt.cause
+            for ref, doubt in asked.children.items()
+            if (answer_waiver(ref, children=True) not in waived if ref == ours else ref not in exempt)
+            and (answers[ref].as_of >= since or ref in slow or overdue)
+        }
         _ask(self.asks.pending, pending, since)
-        _ask(self.asks.standing, failed, since)
-        if not pending and not failed:
+        _ask(self.asks.standing, (*failed, *children), since)
+        if not (pending or failed or children):
             heard = {ref: each for ref, each in answers.items() if ref not in exempt and ref not in slow}
-            return _Tally(False, False, None, self._renewed(heard, current, slow, self._takers.generations(parents)))
+            return _Tally(False, False, None, self._renewed(heard, current, slow, asked.generations))
         causes = dict(sorted(failed.items())) | dict.fromkeys(sorted(pending) if overdue else (), "no answer yet")
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
-        waives = frozenset(answer_waiver(r, children=r == ours and c in _ABOUT_CHILDREN) for r, c in causes.items())
+        waives = frozenset([*map(answer_waiver, causes), *(answer_waiver(r, children=r == ours) for r in children)])
         for_inputs = own_inputs.CAUSES.intersection(causes.values())
-        message = self._explain(causes, parents) if causes else None
+        message = self._explain(causes, children, asked.parents) if waives else None
         hold = Hold("Unconfirmed", message, again, waives, for_inputs=for_inputs) if message else None
-        return _Tally(bool(pending), bool(failed), hold, None)
+        return _Tally(bool(pending), bool(failed or children), hold, None)
 
     def _renewed(
         self, answers: Mapping[EstateRef, Answer], current: Round, slow: frozenset[EstateRef], generations: int
@@ -197,20 +199,29 @@ class Confirmation:
             slow_answers=frozenset(in_a_row.items()),
         )
 
-    def _explain(self, causes: Mapping[EstateRef, str], parents: set[EstateRef]) -> str:
-        ours = self._facts.subject.ref
-        if all(cause in _ABOUT_CHILDREN or (ref in parents and ref != ours) for ref, cause in causes.items()):
-            named = listing([f"{ref} ({cause})" for ref, cause in causes.items()], 3)
+    def _explain(
+        self, causes: Mapping[EstateRef, str], children: Mapping[EstateRef, str], parents: Collection[EstateRef]
+    ) -> str:
+        """It names all that an approval would waive."""
+        ours, why = self._facts.subject.ref, []
+        takers = [ref for ref in causes if ref != ours and ref not in parents and ref not in children]
+        above = sorted({*causes, *children} - {ours, *takers} | children.keys())
+        if ours in causes:
+            why.append(f"the source has not confirmed that it is still undeclared ({causes[ours]})")
+        if takers:
+            named = listing([f"{ref} ({causes[ref]})" for ref in takers], 3)
+            why.append(f"the Estate{'s' * (len(takers) > 1)} {named} may declare it")
+        if above:
+            lacks = {ref: filter(None, (None if ref == ours else causes.get(ref), children.get(ref))) for ref in above}
+            named = listing([f"{ref} ({', '.join(each)})" for ref, each in lacks.items()], 3)
+            why.append(f"the parent {named} may add or change an Estate that would take it")
+        if above and len(why) == 1:
             warning = "" if isinstance(self._facts.cause, Deleting) else ". Approving this Estate gives the object up"
-            return f"the parent {named} may add or change an Estate that would take it. See to that parent{warning}"
-        others = [f"{ref} ({cause})" for ref, cause in causes.items() if ref != ours]
-        named = f"the Estate{'s' * (len(others) > 1)} {listing(others, 3)} may declare it"
-        source = f"the source has not confirmed that it is still undeclared ({causes.get(ours)})"
-        why = named if ours not in causes else f"{source}, and {named}" if others else source
+            return f"{why[0]}. See to that parent{warning}"
         advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
         if own_inputs.CAUSES.issuperset(causes.values()):
             advice = "Settle the variables or values that it both declares and reads"
-        return f"{why}. {advice}, or {self._facts.way_out}"
+        return f"{', and '.join(why)}. {advice}, or {self._facts.way_out}"
 
 
 def _ask(questions: dict[EstateRef, float], estates: Iterable[EstateRef], since: float) -> None:

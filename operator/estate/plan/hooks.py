@@ -1,7 +1,7 @@
 """One run of a hook: what is sent, what becomes of an object in its way, and how it has ended."""
 
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -18,7 +18,7 @@ from estate.plan.desired import Declared
 from estate.plan.health import Health, State
 from estate.plan.leaving import is_protected
 from estate.plan.outcome import Outcome, failure
-from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, Answer
+from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, Asked, Unknown
 from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 
@@ -136,17 +136,15 @@ def way(
     return Way.REPLACE if deletes and not owned else Way.UPDATE
 
 
-def wanted_elsewhere(declared: Declared, takers: Mapping[EstateRef, Answer]) -> Outcome | None:
-    """To replace a member that has become a hook is to delete it, so that needs the same evidence."""
-    for ref, answer in sorted(takers.items()):
+def wanted_elsewhere(declared: Declared, asked: Asked) -> Outcome | None:
+    """For a member that has become a hook."""
+    for ref, answer in sorted(asked.answers.items()):
         if declared.identity in answer.owns or declared.identity in answer.spares:
             return failure(Reason.ALREADY_EXISTS, f"{declared} is declared by the Estate {ref}. Rename the hook.")
-        if answer.doubt or answer.as_of == NEVER:
-            cause = answer.doubt.cause if answer.doubt else "no answer yet"
-            message = f"{declared} is still a member, and the Estate {ref} ({cause}) may want it."
-            advice = (
-                "Apply its child in an earlier commit" if answer.doubt == CHILD_NOT_APPLIED else "See to that Estate"
-            )
+        doubt = answer.doubt or (Unknown("no answer yet") if answer.as_of == NEVER else asked.children.get(ref))
+        if doubt:
+            message = f"{declared} is still a member, and the Estate {ref} ({doubt.cause}) may want it."
+            advice = "Apply its child in an earlier commit" if doubt == CHILD_NOT_APPLIED else "See to that Estate"
             return failure(Reason.ALREADY_EXISTS, f"{message} {advice}, or delete the object by hand.")
     return None
 

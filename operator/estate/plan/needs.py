@@ -14,7 +14,6 @@ from estate.plan.subject import Subject
 
 ORDER = "order"
 
-
 # Why a custom resource or a child Estate has not gone yet, where the reason of its hold does not say enough.
 _KEPT = "Kept"  # the Estate's deletion releases it instead
 _FOLLOWING = "Following"  # it goes with its owner

@@ -67,7 +67,7 @@ def unapplied(
     members: Collection[Identity],
 ) -> Unapplied:
     """For the revision `key`. A child that is being deleted is left out, since its change waits for that."""
-    unsent = {each.object.identity for each in (*status.failed, *status.held) if each.object}
+    unsent = status.unapplied()
     disputed: dict[Identity, list[str]] = defaultdict(list)
     for each in status.conflicts:
         disputed[each.object.identity] += each.fields
@@ -133,3 +133,14 @@ def ancestors(
                 seen.add(parent)
                 left.append(parent)
                 yield parent
+
+
+def generations(
+    estates: AbstractSet[EstateRef], ours: EstateRef, parents_of: Callable[[EstateRef], Iterable[EstateRef]]
+) -> int:
+    """The longest line of parents among these. We have applied our own children already."""
+    level, count = estates - {ours}, 0
+    while level and count < len(estates):
+        level = {each for ref in level for each in parents_of(ref) if each != ref and each in estates}
+        count += 1
+    return count

@@ -116,6 +116,16 @@ def may_write(rights: Writable, identity: Identity, *, served: bool = True) -> b
     return served if isinstance(rights, Unknown) else identity in rights or place_of(identity) in rights
 
 
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """The Estates that an orphan waits to hear from."""
+
+    answers: Mapping[EstateRef, Answer]
+    parents: Collection[EstateRef] = ()  # those of them that may change another
+    generations: int = 0  # the longest line of those
+    children: Mapping[EstateRef, Unknown] = field(default_factory=dict)  # why a child of theirs may yet take it
+
+
 class Takers:
     """The Estates that could take each orphan. One that could never write it must not be able to delay us."""
 
@@ -147,39 +157,35 @@ class Takers:
             }
         return self._known[key]
 
-    def answers(
+    def asked(
         self,
         keys: Collection[Identity],
         unsure: Iterable[EstateRef],
         own: Mapping[EstateRef, Answer] | None = None,
         excused: Collection[str] = (),
-    ) -> tuple[dict[EstateRef, Answer], set[EstateRef]]:
-        """All that a last owner must hear about objects with these `key`s. Also who of them are parents."""
+    ) -> Asked:
+        """All that a last owner must hear about objects with these `key`s."""
         takers: dict[EstateRef, Answer] = {}
         for key in keys:
             takers.update(self.of(key))
-        survey, ours, children = self._survey, self._ours, [self._ours, *takers] if keys else []
-        family = [*children[:1], *parents.ancestors(children, lambda ref: survey.parents.get(ref, ()))]
-        above = {ref: _as_parent(survey.of_parents[ref]) for ref in family if ref in survey.of_parents}
-        doubts = dict.fromkeys(unsure, _TARGET_UNKNOWN)
-        homes = {ref.namespace for ref in (*children, *family)}
+        survey, ours = self._survey, self._ours
+        ancestors = list(parents.ancestors([ours, *takers], self._parents_of))
+        above = {r: _as_parent(survey.of_parents[r]) for r in (ours, *ancestors) if keys and r in survey.of_parents}
+        family = {ours, *takers, *ancestors} if keys else set()
         # A child whose scope has one of these Estates may change it, or put another beside it.
-        reached = [*keys, *(Identity(*ESTATE, namespace, "") for namespace in homes)]
+        reached = [*keys, *(Identity(*ESTATE, namespace, "") for namespace in {ref.namespace for ref in family})]
+        children = {}
         for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in (takers | above).items()):
             if parents.reach(scopes, reached):
-                doubts[ref] = CHILD_NOT_APPLIED
-            elif not contested.isdisjoint((*children, *family)):
-                doubts[ref] = CHILD_CONTESTED
-        found = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)
-        return found | {r: replace(found[r], doubt=found[r].doubt or doubt) for r, doubt in doubts.items()}, set(above)
+                children[ref] = CHILD_NOT_APPLIED
+            elif not contested.isdisjoint(family):
+                children[ref] = CHILD_CONTESTED
+        answers = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)
+        answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
+        return Asked(answers, above.keys(), parents.generations(above.keys(), ours, self._parents_of), children)
 
-    def generations(self, estates: Collection[EstateRef]) -> int:
-        """The longest line of parents among these. We have applied our own children already."""
-        level, count = set(estates) - {self._ours}, 0
-        while level and count < len(estates):
-            level = {each for ref in level for each in self._survey.parents.get(ref, ()) if each != ref} & set(estates)
-            count += 1
-        return count
+    def _parents_of(self, child: EstateRef) -> Collection[EstateRef]:
+        return self._survey.parents.get(child, ())
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""

@@ -8,6 +8,7 @@ from functools import partial
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError
 from estate.engine import failures
+from estate.engine.apply import hook_evidence
 from estate.engine.apply.client_side import write_unforced
 from estate.engine.apply.sender import Sender
 from estate.engine.client import MemberClient
@@ -133,17 +134,12 @@ class HookRunner:
         choose = partial(hooks.way, self._subject, declared, live, others, declared.identity in members)
         if (way := choose()) is not Way.REPLACE:
             return way
-        if asking and seen.role(self._subject.ref) and (wanted := await self._wanted_elsewhere(declared, seen)):
+        must_ask = asking and seen.role(self._subject.ref)
+        if must_ask and (wanted := await hook_evidence.objection(self._subject, self._peers, declared, seen)):
             return wanted
         owned, unknown = await self._owned(seen)
         way = choose(owned)
         return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
-
-    async def _wanted_elsewhere(self, declared: Declared, member: Observed) -> Outcome | None:
-        async for answers in self._peers.ask_about(member):
-            if refusal := hooks.wanted_elsewhere(declared, answers):
-                return refusal
-        return None
 
     async def _goes_alone(self, live: Observed) -> bool:
         owned, unknown = await self._owned(live)
