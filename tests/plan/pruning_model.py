@@ -2,6 +2,7 @@
 
 Our Estate and three others each have a source. Fetches take time and fail, lists fail, deletes are refused, Estates
 are suspended, one is created late, rollouts stop, and the operator restarts. Anything may happen between any two steps.
+With every other seed we have a parent, and it is that one's head which brings the late Estate.
 """
 
 import random
@@ -13,6 +14,7 @@ from estate.plan import approval, pruning
 from estate.plan.cascade import Contents
 from estate.plan.leaving import answer_waiver
 from estate.plan.outcome import Action
+from estate.plan.parents import Unapplied
 from estate.plan.peers import NEVER, Answer, Survey, Unknown, place_of
 from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal
@@ -28,6 +30,7 @@ NEIGHBOUR, LATE, STRANGER = (
     EstateRef("team-a", "late"),
     EstateRef("team-c", "stranger"),
 )
+PARENT = EstateRef("home", "parent")
 GRACE = 5
 SUBJECT = subject(prune={"grace": f"{GRACE}s", "unprotect": ["Namespace"], "allowEmpty": True}, timeout="60s")
 
@@ -69,12 +72,17 @@ class Model:
             LATE: Source(set(OBJECTS), exists_since=None),
             STRANGER: Source(set(OBJECTS), dict.fromkeys(OBJECTS, 0.0), down=True),
         }
+        self.parents = {PARENT: Source(set())} if seed % 2 else {}
         self.members, self.others, self.births = dict(OBJECTS), {}, 0  # `others` exist, and are not ours
         self.released_child, self.deleting, self.rolling_out = False, False, False
         self.refusing, self.lists_fail, self.contents_fail = False, False, False
         self.held_at, self.dropped_at, self.granted = {}, {}, {}  # by UID
         self.deletes, self.decision = 0, None
         self.restart()
+
+    @property
+    def every_source(self):
+        return self.sources | self.parents
 
     def run(self, events):
         faults = [self.outage, self.slowness, self.suspension, self.refusal, self.failed_lists, self.restart]
@@ -90,11 +98,11 @@ class Model:
 
     def heal(self):
         self.refusing = self.lists_fail = self.contents_fail = self.rolling_out = False
-        for ref, source in self.sources.items():
+        for ref, source in self.every_source.items():
             source.down, source.slow, source.suspended = ref == STRANGER, False, False
         self.advance(70)
         for _ in range(2):
-            for source in self.sources.values():
+            for source in self.every_source.values():
                 source.start_fetch(self.now, self.chance)
             self.advance(0.5)
         for _ in range(60):
@@ -148,7 +156,7 @@ class Model:
         source.slow = not source.slow and self.chance.random() < 0.5
 
     def suspension(self):
-        source = self.sources[self.chance.choice([NEIGHBOUR, OTHER])]
+        source = self.every_source[self.chance.choice([NEIGHBOUR, OTHER, *self.parents])]
         source.suspended = not source.suspended
 
     def refusal(self):
@@ -163,13 +171,15 @@ class Model:
     def restart(self):
         self.state, self.enforced, self.refusals, self.contents = PruneState(), None, {}, None
         self.listed_at, self.known = NEVER, [NEIGHBOUR, OTHER, STRANGER]
-        for source in self.sources.values():
+        for source in self.every_source.values():
             source.answer, source.loaded, source.fetch = Answer(), None, None
         self.sources[SHOP].start_fetch(self.now, self.chance)
 
     def late_estate(self):
         """The watch misses it, so only a list finds it."""
-        if self.sources[LATE].exists_since is None:
+        if self.parents:
+            self.parents[PARENT].head.setdefault(LATE.identity, self.now)
+        elif self.sources[LATE].exists_since is None:
             self.sources[LATE].exists_since = self.now
 
     def delete_estate(self):
@@ -186,7 +196,10 @@ class Model:
         self.members = {identity: live for identity, live in self.members.items() if live.deleted_at is None}
 
     def join(self):
-        """Another Estate joins one of our orphans, and we withdraw."""
+        """Another Estate joins one of our orphans, and we withdraw. Or the parent applies its child."""
+        if self.is_child_due() and not self.parents[PARENT].suspended:
+            self.sources[LATE].exists_since = self.now
+            self.known.append(LATE)
         ours = () if self.deleting else self.enforced or ()
         for ref in (ref for ref in self.known if ref != STRANGER and not self.sources[ref].suspended):
             owns = self.sources[ref].answer.owns
@@ -195,12 +208,15 @@ class Model:
             for live in [live for identity, live in self.others.items() if identity in owns]:
                 self.others[live.identity] = replace(live, estates={**live.estates, ref: Role.OWNER})
 
+    def is_child_due(self):
+        return self.sources[LATE].exists_since is None and any(each.loaded for each in self.parents.values())
+
     def any_source(self):
-        return self.sources[self.chance.choice([SHOP, NEIGHBOUR, OTHER, LATE])]
+        return self.every_source[self.chance.choice([SHOP, NEIGHBOUR, OTHER, LATE, *self.parents])]
 
     def advance(self, seconds):
         self.now += seconds
-        for source in self.sources.values():
+        for source in self.every_source.values():
             source.advance(self.now)
 
     # The operator
@@ -222,11 +238,11 @@ class Model:
             self.dropped_at.setdefault(uid := each.orphan.live.uid, self.now)
             if self.rolling_out and not self.deleting:
                 self.dropped_at[uid] = self.now
-            failed = each.hold and "(down)" in each.hold.message
+            failed = each.hold and "(down" in each.hold.message
             if each.hold and (failed or not (each.hold.asking or each.hold.reason == "Unconfirmed")):
                 self.held_at[uid] = self.now
                 if uid in self.granted:
-                    self.granted[uid] -= set(map(answer_waiver, self.sources))
+                    self.granted[uid] -= set(map(answer_waiver, self.every_source))
         self.log.append((self.now, decision))
         self.answer(decision.questions)
         for departure in decision.actions:
@@ -250,6 +266,9 @@ class Model:
         found = [live for identity, live in self.members.items() if identity not in declared]
         joiners = {place_of(i): [ref for ref in self.known if i in self.sources[ref].covers] for i in OBJECTS}
         peers = Survey(joiners, {ref: self.sources[ref].answer for ref in self.known}, {OTHER: joiners.keys()})
+        unapplied = Unapplied({LATE.namespace, ""}) if self.is_child_due() else Unapplied()
+        of_parents = {ref: replace(each.answer, unapplied=unapplied) for ref, each in self.parents.items()}
+        peers = replace(peers, parents={SHOP: list(self.parents)}, of_parents=of_parents)
         child = self.released_child or any(live.identity == CHILD.identity for live in found)
         if self.contents is None or self.contents.as_of < self.now - 1:
             self.list_contents()
@@ -272,8 +291,8 @@ class Model:
 
     def answer(self, questions):
         for ref, since in (*questions.pending.items(), *questions.standing.items()):
-            if self.sources[ref].answer.as_of < since or self.sources[ref].answer.doubt:
-                self.sources[ref].start_fetch(self.now, self.chance)
+            if (source := self.every_source[ref]).answer.as_of < since or source.answer.doubt:
+                source.start_fetch(self.now, self.chance)
         if questions.since > NEVER:
             self.list_contents()
             if not self.lists_fail:
@@ -315,6 +334,9 @@ class Model:
                 assert not (known or declared) or (excused and not (known and ref != SHOP)), (
                     f"{ref} declares {identity}"
                 )
+        if self.parents and not waived & {answer_waiver(PARENT), answer_waiver(LATE)}:
+            commits = self.parents[PARENT].head.get(LATE.identity), self.sources[LATE].head.get(identity)
+            assert None in commits or max(commits) >= last_held, f"the parent's child declares {identity}"
         orphans = {i: m for i, m in self.members.items() if self.deleting or i not in self.enforced}
         if identity not in (WIDGET.identity, CHILD.identity):
             assert WIDGET.identity not in orphans or "order" in waived, f"{identity} went before the custom resource"
