@@ -2,6 +2,7 @@
 
 from estate.plan.health import State, assess
 from tests.harness.manifests import binding, config_map, crd, deployment, manifest, role, rule, secret
+from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 
@@ -140,6 +141,18 @@ def test_an_ignored_member_does_not_count(site):
     estate.declare(health={"ignore": [{"kind": "Deployment", "name": "can*"}]})
     assert [each["object"]["name"] for each in estate.until("Ready", "Unhealthy")["unhealthy"]] == ["web"]
     estate.declare(health={"ignore": [{"kind": "Deployment"}]}).ready()
+
+
+def test_an_estate_that_declares_itself_waits_only_for_its_other_members(site, git):
+    repository = git.repository()
+    spec = {"source": {"git": {"url": repository.url}}, "wait": True, "policy": {"existing": "Adopt"}}
+    itself = manifest("estate.dev/v1alpha1", "Estate", "root", spec=spec)
+    repository.commit({"all.yaml": text_of([itself, deployment("web")])})
+    estate = site.estate("root", **spec)
+    assert [each["object"]["name"] for each in estate.until("Ready", "Unhealthy")["unhealthy"]] == ["web"]
+    repository.commit({"all.yaml": text_of([itself])})
+    estate.reconcile().ready()
+    assert site.members_of("Estate", "root") == {"root": "owner"}
 
 
 def test_a_dependant_waits_and_is_woken_by_an_event(site):

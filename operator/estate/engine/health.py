@@ -55,6 +55,7 @@ class HealthTracker:
         self.rules = rules
         self.related = related
         self._settings = HealthSettings()
+        self._is_ignored = partial(is_ignored, None, self._settings)
         self._known: dict[Identity, _Assessment] = {}
         self._outsiders: dict[Identity, _Assessment] = {}  # awaited, and no members
         self._failed_since = failed_since
@@ -152,7 +153,7 @@ class HealthTracker:
         return [
             Note(i, "batch/v1", "Suspended" if known.own == SUSPENDED else _timed(known, timeout, now).state.value, "")
             for i, known in jobs
-            if i in declared and known.health != Health(State.CURRENT) and not is_ignored(self._settings, i)
+            if i in declared and known.health != Health(State.CURRENT) and not self._is_ignored(i)
         ]
 
     async def awaited(
@@ -197,6 +198,7 @@ class HealthTracker:
 
     def _follow(self, subject: Subject) -> None:
         self._settings = subject.spec.health
+        self._is_ignored = partial(is_ignored, subject.ref.identity, self._settings)
         self.rules.follow(self._settings)
 
     def _began(self, now: float) -> float:
@@ -241,7 +243,7 @@ class HealthTracker:
         """Every pending claim, and the workloads that status names first."""
         spec = subject.spec
         named = awaited(spec.health, subject.bounds.default_namespace, client.discovery.catalog)
-        doubtful = [i for i, known in among.items() if known.about and i in wanted and not is_ignored(spec.health, i)]
+        doubtful = [i for i, known in among.items() if known.about and i in wanted and not self._is_ignored(i)]
         doubtful.sort(key=lambda i: (i not in named, _timed(among[i], spec.timeout, now).state is not State.FAILED, i))
         unexplained = set([i for i in doubtful if isinstance(among[i].about, Workload)][_MOST_EXPLAINED:])
         for identity in doubtful:
@@ -259,7 +261,7 @@ class HealthTracker:
     ) -> tuple[list[Note], list[float]]:
         notes, deadlines = [], []
         for identity, api_version, known in found:
-            if known.health.state is State.CURRENT or is_ignored(self._settings, identity):
+            if known.health.state is State.CURRENT or self._is_ignored(identity):
                 continue
             health = _timed(known, timeout, now)
             message = mask(health.message, declared[identity].manifest.secrets if identity in declared else ())

@@ -69,8 +69,9 @@ def by_rule(rule: Rule, result: RuleResult, body: Json) -> Health:
     return Health(state, "; ".join(filter(None, (said, assess(body).message or complaint(body)))))
 
 
-def is_ignored(settings: HealthSettings, identity: Identity) -> bool:
-    return any(
+def is_ignored(itself: Identity | None, settings: HealthSettings, identity: Identity) -> bool:
+    """An Estate may declare `itself`, and must not wait for that member."""
+    return identity == itself or any(
         each.kind == identity.kind
         and (each.api_version is None or group_of(each.api_version) == identity.group)
         and each.namespace in (None, identity.namespace)
