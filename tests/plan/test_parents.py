@@ -31,9 +31,10 @@ def scopes(objects, applied=(), live=None, exists=True, **status):
     records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
     members = desired.objects if exists else ()
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
-    return parents.unapplied(
-        parents.children_of(desired), "head", records, Status.model_validate(status), estates, members
-    ).scopes
+    children, given = parents.children_of(desired), ("head", records, Status.model_validate(status), estates, members)
+    found = parents.unapplied(children, *given)
+    assert parents.unapplied(parents.unsettled(children, records, estates), *given) == found
+    return found.scopes
 
 
 @pytest.mark.parametrize(
@@ -55,6 +56,11 @@ def scopes(objects, applied=(), live=None, exists=True, **status):
 )
 def test_a_child_counts_until_it_and_its_inputs_are_applied(objects, applied, expected):
     assert scopes(objects, applied) == expected
+
+
+@pytest.mark.parametrize(("applied", "expected"), [(["child", "variables"], set()), (["child"], {"home"})])
+def test_a_child_that_exists_is_settled_only_with_its_inputs(applied, expected):
+    assert scopes([child(**READS), config_map("variables")], applied, live=child(**READS)) == expected
 
 
 @pytest.mark.parametrize(("change", "expected"), [({"timeout": "1h"}, set()), ({"substitute": {"A": "1"}}, {"home"})])

@@ -31,6 +31,7 @@ class Directory:
         self.estates: dict[EstateRef, Estate] = {}
         self.listed_at = NEVER
         self.complete = True
+        self.changes = 0  # how often an Estate has come, gone or got another spec
         self.refresh = SharedRead(self._list)
         self._fallback = fallback
         self._on_change = on_change
@@ -51,13 +52,13 @@ class Directory:
                 old = None
             new = self.estates[ref] = Estate.of(body, old)
             if old is None or (old.generation, old.deleting) != (new.generation, new.deleting):
-                self._joiners = {}
+                self._joiners, self.changes = {}, self.changes + 1
             self._on_change(old, new)
 
     def gone(self, ref: EstateRef, uid: str) -> None:
         if (old := self.estates.get(ref)) and old.uid == uid:
             del self.estates[ref]
-            self._joiners = {}
+            self._joiners, self.changes = {}, self.changes + 1
             self._on_change(old, None)
 
     def joiners(self, place: Identity) -> Sequence[EstateRef]:

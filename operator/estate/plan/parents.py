@@ -32,6 +32,10 @@ class ChildEstate(NamedTuple):
     spec: Spec | None  # None for a contribution, and if it cannot be read
     needs: Sequence[Declared]  # those of its inputs and of its account's RBAC that the revision declares
 
+    @property
+    def ref(self) -> EstateRef:
+        return EstateRef(*self.declared.identity[2:])
+
 
 class Unapplied(NamedTuple):
     """The children that do not stand as their parent's head declares them."""
@@ -56,6 +60,18 @@ def children_of(desired: Desired) -> list[ChildEstate]:
         return ChildEstate(declared, spec, [objects[each] for each in needs if each in objects])
 
     return [child(each) for identity, each in objects.items() if identity.group_kind == order.ESTATE]
+
+
+def unsettled(
+    children: Iterable[ChildEstate], records: Mapping[Identity, Record], estates: Collection[EstateRef]
+) -> list[ChildEstate]:
+    """Those that `unapplied` must look at. The others exist, and were sent as declared without a conflict."""
+
+    def stands(part: Declared) -> bool:
+        record = records.get(part.identity)
+        return record is not None and record.payload == part.payload and not record.outcome.conflicts
+
+    return [each for each in children if each.ref not in estates or not all(map(stands, (each.declared, *each.needs)))]
 
 
 def unapplied(
@@ -88,29 +104,29 @@ def unapplied(
 
     scopes, contested = set[str](), set[EstateRef]()
     for child in children:
-        ref, parts = EstateRef(*child.declared.identity[2:]), [child.declared, *child.needs]
+        ref, parts = child.ref, [child.declared, *child.needs]
         live = estates.get(ref)
         if live is None and child.declared.identity not in members:  # it may have been applied, and then deleted
-            scopes.update(_scope(ref, child, live))
+            scopes.update(_scope(child, live))
         if (live and live.deleting) or all(is_sent(each) and not contested_fields(each) for each in parts):
             continue
         parts = parts[1:] if live and _takes_the_same(child.spec, live.spec) else parts
         fields = [(each.identity.group, field) for each in parts for field in contested_fields(each)]
         lacks_a_say = any(group == order.RBAC or field.startswith(_SAY_PATHS) for group, field in fields)
         if not all(map(is_sent, parts)) or (lacks_a_say and not (child.spec and child.spec.policy.shared != "Join")):
-            scopes.update(_scope(ref, child, live))
+            scopes.update(_scope(child, live))
         if fields:
             contested.add(ref)
     return Unapplied(scopes, contested) if len(scopes) + len(contested) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 
 
-def _scope(ref: EstateRef, child: ChildEstate, live: Estate | None) -> Collection[str]:
+def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
     if child.declared.role is not Role.OWNER and live is None:
         return ()  # a contribution creates nothing
     spec = child.spec if child.declared.role is Role.OWNER else live and live.spec
     if not isinstance(spec, Spec):
         return _EVERYWHERE
-    return [*Bounds(ref, spec.scope).namespaces, *[_CLUSTER] * spec.scope.cluster_resources]
+    return [*Bounds(child.ref, spec.scope).namespaces, *[_CLUSTER] * spec.scope.cluster_resources]
 
 
 def _takes_the_same(one: object, other: object) -> bool:

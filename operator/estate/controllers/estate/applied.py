@@ -26,10 +26,11 @@ class Applied:
         self._earlier: dict[Identity, Declared] = {}  # as they were sent before the revision in force changed them
         self._owes_all = False
         self.has_sent = False
+        self.changes = 0  # it grows whenever a payload or an outcome in `last_sent` may have changed
 
     def restore(self, revision: Revision, status: Status) -> None:
         """An earlier process put this revision in force. Status says whether it applied all of it."""
-        self.revision = revision
+        self.revision, self.changes = revision, self.changes + 1
         own = (each for i, each in revision.desired.objects.items() if i not in revision.expansion.made)
         self.cleared.update(repairs.after_recreate(own))
         if revision.key == status.applied_digest:
@@ -48,7 +49,7 @@ class Applied:
 
     def restore_earlier(self, objects: Mapping[Identity, Declared]) -> None:
         """These stand as the revision before declared them, since their wave has not come."""
-        self._earlier = dict(objects)
+        self._earlier, self.changes = dict(objects), self.changes + 1
         self._records = {i: Record(each.payload, None) for i, each in objects.items()} | self._records
 
     def earlier(self, among: Collection[Identity]) -> dict[Identity, Declared]:
@@ -71,7 +72,7 @@ class Applied:
             before = {**self.revision.desired.objects, **self.earlier(self._records)} if self.revision else {}
             self._records = {i: r for i, r in self.records_for(revision).items() if i in revision.desired.objects}
             self._earlier, self._owes_all = before if revision.desired.is_ordered else {}, False
-            self.revision = revision
+            self.revision, self.changes = revision, self.changes + 1
             self._earlier = self.earlier(self._records)
         self.revision = revision
 
@@ -105,11 +106,13 @@ class Applied:
         for step in steps:
             if step.fresh:
                 self._records.pop(step.declared.identity, None)
+                self.changes += 1
 
     def sent(self, step: Step, result: Result, seen: Observed | None, manager: str) -> None:
         identity, outcome = step.declared.identity, APPLIED if result.outcome == APPLIED else result.outcome  # one copy
         if outcome.standing in (Standing.APPLIED, Standing.DRIFTED):
             self._records[identity] = Record(step.declared.payload, seen, outcome)
+            self.changes += 1
         if result.changed and backoff.restored(step, seen, manager):
             repair = backoff.repair_of(step)
             self._repeats[repair] = backoff.repeated(self._repeats.get(repair), step, result.forced, time.monotonic())

@@ -26,6 +26,7 @@ from estate.engine.health import HealthTracker
 from estate.engine.health_rules import RuleSet
 from estate.engine.prune.pruner import Pruner
 from estate.engine.related import Related
+from estate.engine.revision import Revision
 from estate.model.estate import Estate
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
@@ -56,6 +57,7 @@ class EstateState:
         self._spec_seen_at = time.monotonic()
         self._idle = False
         self._answer: tuple[object, object, int, peers.Answer] = None, None, 0, peers.Answer()  # with what it rests on
+        self._unsettled: tuple[object, Sequence[parents.ChildEstate]] = None, ()  # likewise
         self._questions: dict[str, float] = {}  # from other processes: when each was first seen
         self._member_check = MemberCheck(ref, services)
         loader = Loader(ref, services, self._release, self._may_poll, partial(on_load, self), self._answered)
@@ -122,12 +124,21 @@ class EstateState:
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
         if (latest := self.source.revision) and latest.children:
-            live = self._services.directory.estates, self._services.members.of(self.estate.ref)
-            unapplied = parents.unapplied(
-                latest.children, latest.key, self.applied.last_sent, self.estate.status, *live
-            )
-            return replace(answer, unapplied=unapplied)
+            return replace(answer, unapplied=self._unapplied_children(latest))
         return answer
+
+    def _unapplied_children(self, latest: Revision) -> parents.Unapplied:
+        """Each child asks its parent, so the settled ones are not looked at every time."""
+        applied, directory, members = self.applied, self._services.directory, self._services.members.of(self.estate.ref)
+        basis, children = self._unsettled
+        if basis != (now := (latest.key, applied, applied.changes, directory.changes)):
+            self._unsettled = (
+                now,
+                (children := parents.unsettled(latest.children, applied.last_sent, directory.estates)),
+            )
+        return parents.unapplied(
+            children, latest.key, applied.last_sent, self.estate.status, directory.estates, members
+        )
 
     def head_answer(self) -> peers.Answer:
         """What the source's head declares, whatever is in force."""
