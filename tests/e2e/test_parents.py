@@ -2,6 +2,8 @@
 
 import pytest
 
+from estate.model.identity import EstateRef
+from estate.model.marker import label_key
 from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
@@ -101,6 +103,52 @@ def test_a_move_waits_for_a_grandparent_that_has_yet_to_change_the_parent(site, 
     root.declare(dependsOn=[])
     family.estate("giver").settled()
     assert site.uid("ConfigMap", "moving") == uid
+
+
+@pytest.mark.parametrize("stop", [WAITS, {"approval": "Manual"}, {"source": {"inline": "kind: typo"}}], ids=min)
+def test_a_move_waits_for_a_new_parent_in_between(site, family, stop):
+    def commit(**spec):
+        middle = child("middle", **{"source": family.source("middle")} | spec)
+        family.commit([giver, middle], middle=[family.child("taker")], giver=[], taker=[MOVING])
+
+    giver = family.child("giver")
+    root, uid = family.start([giver], giver=[MOVING, DROPPED]), site.uid("ConfigMap", "moving")
+    commit(**stop)
+    root.reconcile()
+    family.estate("giver").reconcile()
+    eventually(lambda: "/middle (" in family.estate("giver").holds(Unconfirmed=["moving", "dropped"])["moving"])
+    commit()
+    root.reconcile()
+    family.estate("giver").settled()
+    assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+
+
+def test_a_move_waits_for_the_parent_of_another_family(site, family):
+    idle = child("idle", {"inline": ""}, scope={"namespaces": ["elsewhere"]})
+    family.commit([], giver=[MOVING], platform=[idle])
+    platform = family.home.estate("platform", source=family.source("platform"), interval="1h").ready()
+    giver = family.home.estate("giver", **family.child("giver")["spec"]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    platform.declare(suspend=True)
+    family.commit([], giver=[], platform=[idle, family.child("taker")], taker=[MOVING])
+    assert "/platform (ChildNotApplied)" in giver.reconcile().holds(Unconfirmed=["moving"])["moving"]
+    platform.declare(suspend=False)
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_a_broken_estate_that_could_add_no_child_here_delays_nothing(site, new_site, family):
+    broken, stranger = {"inline": "kind: typo"}, new_site()
+    narrow = child("narrow", broken, scope={"excludeKinds": ["Estate"]})
+    family.start([family.child("shop")], shop=[DROPPED])
+    alone = family.home.estate("alone", source=broken)
+    labels = {label_key(EstateRef(family.home.namespace, "alone")): "owner"}
+    stranger.apply(child("nosy", broken, labels, scope={"namespaces": [family.home.namespace]}))
+    for each in (alone, Estate(stranger, "nosy")):
+        each.refused("InvalidManifest")
+    family.commit([family.child("shop"), narrow], shop=[])
+    family.estate("shop").reconcile().settled()
+    assert site.get("ConfigMap", "dropped") is None
 
 
 def test_a_child_whose_new_path_is_contested_is_not_applied(site, family):

@@ -88,13 +88,36 @@ def test_status_vouches_for_what_it_does_not_list():
     [("Secret", "b-1", "x", True), ("Secret", "c", "a", False), ("Namespace", "", "a", True), ("Node", "", "a", False)],
 )
 def test_a_scope_reaches_its_namespaces_and_what_is_in_them(kind, namespace, name, reached):
-    assert parents.reach({"a", "b-*"}, [Identity("", kind, namespace, name)]) is reached
+    assert parents.reach({"a", "b-*"}, parents.namespaces_of([Identity("", kind, namespace, name)])) is reached
 
 
 def test_every_namespace_is_not_the_cluster():
-    assert [parents.reach({glob}, [Identity("", "Node", "", "a")]) for glob in ("*", "")] == [False, True]
+    assert [parents.reach({glob}, parents.namespaces_of([Identity("", "Node", "", "a")])) for glob in ("*", "")] == [
+        False,
+        True,
+    ]
 
 
 def test_ancestors_end_at_an_estate_that_is_its_own_parent():
     lineage = {"child": ["team"], "team": ["root"], "root": ["root"], "other": ["stranger"]}
-    assert list(parents.ancestors(["child"], lineage.get)) == ["team", "root"]
+    assert parents.ancestors(["child"], lineage) == {"team", "root"}
+
+
+@pytest.mark.parametrize(
+    ("able", "expected"),
+    [
+        ({"shop": ["shop/sibling"], "objects": ["home/uncle"]}, {"shop/sibling", "home/uncle"}),
+        ({"home": ["operator/admin"]}, {"operator/admin"}),
+        ({"shop": ["tenant/stranger"], "home": ["tenant/stranger"]}, set()),
+        ({"tenant": ["home/uncle"]}, set()),
+        ({"home": ["home/adopted"], "far": ["far/next"]}, {"home/adopted", "far/next"}),
+    ],
+)
+def test_only_those_that_live_among_us_could_add_an_estate(able, expected):
+    def refs(*names):
+        return [EstateRef(*name.split("/")) for name in names]
+
+    [ours, adopted] = refs("shop/ours", "home/adopted")
+    lineage = {ours: [ROOT], adopted: refs("far/root")}
+    found = parents.could_add([ours], ["objects"], ["operator"], lineage, lambda each: refs(*able.get(each, ())))
+    assert set(map(str, found)) == expected

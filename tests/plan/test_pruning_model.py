@@ -45,7 +45,7 @@ FAULTS = {
     "our own source": (Confirmation, "_own_answer", lambda self: {}),
     "the other Estates": (Takers, "of", lambda self, identity: {}),
     "a failed answer": (Takers, "of", ignoring_doubt),
-    "the parent": (Takers, "_parents_of", lambda *_: ()),
+    "the parent": (parents, "ancestors", lambda *_: set()),
     "its unapplied child": (parents, "reach", lambda *_: False),
     "a new list": (Confirmation, "_is_listed", lambda *_: True),
     "a new round after a hold": (pruning, "_in_round", lambda hold: True),

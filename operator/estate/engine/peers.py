@@ -3,8 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import compress
 from typing import Protocol, Self
@@ -26,6 +26,7 @@ from estate.plan import conflicts, own_inputs, parents, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
+from estate.plan.order import ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.rendered import declared_by_status
 from estate.plan.subject import Subject
@@ -155,12 +156,36 @@ class Peers:
         unserved = {ref for ref in strangers if not known[ref].status.conditions}
         specs = ((ref, known[ref].spec) for ref in sharers)
         inputs = {ref: own_inputs.objects_read(ref, spec) for ref, spec in specs if isinstance(spec, Spec)}
-        children = known.keys() & {self._subject.ref, *concerned}
-        above = set(parents.ancestors(children, lambda ref: (each for each in known[ref].parents if each in known)))
-        lineage = {ref: known[ref].parents for ref in children | above if known[ref].parents}
-        above |= children & {self._subject.ref}
-        of_parents = {ref: answer(ref) for ref in above if not known[ref].deleting}
-        return Survey(joiners, found, writable, unserved, inside, inputs, lineage, of_parents)
+        survey = Survey(joiners, found, writable, unserved, inside, inputs)
+        return self._with_parents(survey, [*identities, *containers], known, answer)
+
+    def _with_parents(
+        self,
+        survey: Survey,
+        objects: Collection[Identity],
+        known: Mapping[EstateRef, Estate],
+        answer: Callable[[EstateRef], Answer],
+    ) -> Survey:
+        lineage = {ref: estate.parents for ref, estate in known.items() if estate.parents}
+        named, able = set[EstateRef]().union(*lineage.values()), dict[str, list[EstateRef]]()
+
+        def has_a_child(ref: EstateRef) -> bool:
+            """Anyone can put its label on an Estate of their own."""
+            children = (child for child, its in lineage.items() if ref in its) if ref in named else ()
+            return any(ref in known and peers.reaches(known[ref], child.identity) for child in children)
+
+        def able_in(namespace: str) -> list[EstateRef]:
+            if namespace and namespace not in able:
+                joiners = self.directory.joiners(Identity(*ESTATE, namespace, ""))
+                able[namespace] = [ref for ref in joiners if ref in lineage or has_a_child(ref)]
+            return able.get(namespace, [])
+
+        ours, trusted = self._subject.ref, self._subject.trusted_namespaces
+        concerned = {ours, *survey.answers}
+        others = parents.could_add(concerned, parents.namespaces_of(objects), trusted, lineage, able_in)
+        above = others.union([ours], parents.ancestors(concerned | others, lineage))
+        of_parents = {ref: answer(ref) for ref in above if ref in known and not known[ref].deleting}
+        return replace(survey, parents=lineage, of_parents=of_parents, able=able)
 
     async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
         """Those objects, and any within the place, that an Estate with a say is known to declare in any role."""

@@ -1,7 +1,7 @@
 """An Estate answers with its present spec, inputs and rights. Its parent's head may change those, or add an Estate."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -23,6 +23,8 @@ _EVERYWHERE = frozenset(["*", _CLUSTER])
 _DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_each")
 _DECIDING_PATHS = tuple(f".spec.{Spec.model_fields[name].alias}" for name in _DECIDING)
 _SAY_PATHS = ".spec.scope", ".spec.policy.shared", ".spec.serviceAccountName"  # whether it could take an object
+
+Lineage = Mapping[EstateRef, Collection[EstateRef]]  # the parents of each Estate that has any
 
 
 class ChildEstate(NamedTuple):
@@ -134,29 +136,52 @@ def _takes_the_same(one: object, other: object) -> bool:
     return both and all(getattr(one, name) == getattr(other, name) for name in _DECIDING)
 
 
-def reach(scopes: Collection[str], objects: Collection[Identity]) -> bool:
-    places = {each.namespace for each in objects} | {each.name for each in objects if each.group_kind == NAMESPACE}
-    return any(fnmatchcase(place, glob) if place else glob == _CLUSTER for place in places for glob in scopes)
+def namespaces_of(objects: Collection[Identity]) -> set[str]:
+    """A Namespace counts as being in itself. "" stands for the cluster."""
+    return {each.namespace for each in objects} | {each.name for each in objects if each.group_kind == NAMESPACE}
 
 
-def ancestors(
-    estates: Iterable[EstateRef], parents_of: Callable[[EstateRef], Iterable[EstateRef]]
-) -> Iterator[EstateRef]:
-    seen, left = set(), list(estates)
-    while left:
-        for parent in parents_of(left.pop()):
-            if parent not in seen:
-                seen.add(parent)
-                left.append(parent)
-                yield parent
+def reach(scopes: Collection[str], namespaces: Collection[str]) -> bool:
+    return any(fnmatchcase(each, glob) if each else glob == _CLUSTER for each in namespaces for glob in scopes)
 
 
-def generations(
-    estates: AbstractSet[EstateRef], ours: EstateRef, parents_of: Callable[[EstateRef], Iterable[EstateRef]]
-) -> int:
+def could_add(
+    estates: Collection[EstateRef],
+    namespaces: Collection[str],
+    trusted: Collection[str],
+    lineage: Lineage,
+    able_in: Callable[[str], Iterable[EstateRef]],
+) -> set[EstateRef]:
+    """Those that could put a new Estate beside these or their parents, or into the `namespaces`.
+
+    `able_in` gives those whose scope allows that. Only one that lives among them counts, so no stranger does.
+    """
+    found: set[EstateRef] = set()
+    while lineage:
+        family = [*estates, *found]
+        homes = {ref.namespace for ref in (*family, *ancestors(family, lineage))}
+        able = {ref for each in homes.union(namespaces) for ref in able_in(each)}
+        if not (more := {ref for ref in able - found if ref.namespace in homes or ref.namespace in trusted}):
+            break
+        found |= more
+    return found
+
+
+def ancestors(estates: Iterable[EstateRef], lineage: Lineage) -> set[EstateRef]:
+    found, level = set[EstateRef](), estates
+    while level := _parents_of(level, lineage) - found:
+        found |= level
+    return found
+
+
+def generations(estates: AbstractSet[EstateRef], ours: EstateRef, lineage: Lineage) -> int:
     """The longest line of parents among these. We have applied our own children already."""
     level, count = estates - {ours}, 0
     while level and count < len(estates):
-        level = {each for ref in level for each in parents_of(ref) if each != ref and each in estates}
+        level = {each for ref in level for each in lineage.get(ref, ()) if each != ref and each in estates}
         count += 1
     return count
+
+
+def _parents_of(estates: Iterable[EstateRef], lineage: Lineage) -> set[EstateRef]:
+    return set[EstateRef]().union(*filter(None, map(lineage.get, estates)))

@@ -10,7 +10,7 @@ from estate.model.identity import EstateRef, Identity, Kind
 from estate.model.pattern import Pattern
 from estate.model.spec import Spec
 from estate.plan import parents
-from estate.plan.order import ESTATE
+from estate.plan.parents import Lineage
 from estate.plan.scope import NAMESPACE, Bounds, is_glob
 from estate.plan.subject import Subject
 
@@ -59,8 +59,9 @@ class Survey:
     unserved: Collection[EstateRef] = ()  # no operator has ever written their status
     inside: Collection[Identity] = ()  # what they declare in an orphaned Namespace or CRD, whether or not it exists
     inputs: Mapping[EstateRef, Collection[Identity]] = field(default_factory=dict)  # the sharers' variables and values
-    parents: Mapping[EstateRef, Collection[EstateRef]] = field(default_factory=dict)  # ours, theirs, and so on upwards
+    parents: Lineage = field(default_factory=dict)
     of_parents: Mapping[EstateRef, Answer] = field(default_factory=dict)  # also ours, since we may have children
+    able: Mapping[str, Collection[EstateRef]] = field(default_factory=dict)  # to apply an Estate in that namespace
 
     def without_unapplied(self, estate: EstateRef) -> "Survey":
         """For when its head is about to be applied, or has been rolled back."""
@@ -169,11 +170,14 @@ class Takers:
         for key in keys:
             takers.update(self.of(key))
         survey, ours = self._survey, self._ours
-        ancestors = list(parents.ancestors([ours, *takers], self._parents_of))
-        above = {r: _as_parent(survey.of_parents[r]) for r in (ours, *ancestors) if keys and r in survey.of_parents}
-        family = {ours, *takers, *ancestors} if keys else set()
+        namespaces, concerned = parents.namespaces_of(keys), {ours, *takers} if keys else set()
+        lineage, able_in = survey.parents, lambda namespace: survey.able.get(namespace, ())
+        others = parents.could_add(concerned, namespaces, self._trusted, lineage, able_in) - concerned
+        upper = others.union(parents.ancestors(concerned | others, lineage), concerned & {ours})
+        above = {ref: _as_parent(survey.of_parents[ref]) for ref in sorted(upper) if ref in survey.of_parents}
+        family = concerned | upper
         # A child whose scope has one of these Estates may change it, or put another beside it.
-        reached = [*keys, *(Identity(*ESTATE, namespace, "") for namespace in {ref.namespace for ref in family})]
+        reached = namespaces.union(ref.namespace for ref in family)
         children = {}
         for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in (takers | above).items()):
             if parents.reach(scopes, reached):
@@ -182,10 +186,7 @@ class Takers:
                 children[ref] = CHILD_CONTESTED
         answers = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)
         answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
-        return Asked(answers, above.keys(), parents.generations(above.keys(), ours, self._parents_of), children)
-
-    def _parents_of(self, child: EstateRef) -> Collection[EstateRef]:
-        return self._survey.parents.get(child, ())
+        return Asked(answers, above.keys(), parents.generations(above.keys(), ours, lineage), children)
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""
