@@ -1752,7 +1752,12 @@ spec:
                     items:
                       type: string
                   contestedChildren:
-                    description: The child Estates whose spec or inputs have a contested field, as namespace/name.
+                    description: The Estates whose spec or inputs it declares with a contested field, as namespace/name.
+                    type: array
+                    items:
+                      type: string
+                  waitingReaders:
+                    description: The Estates, other than its children, that read an object which it has yet to apply, as namespace/name.
                     type: array
                     items:
                       type: string

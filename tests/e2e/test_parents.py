@@ -137,6 +137,35 @@ def test_a_move_waits_for_the_parent_of_another_family(site, family):
     assert site.uid("ConfigMap", "moving") == uid
 
 
+@pytest.mark.parametrize("stop", ["awaits approval", "is suspended", "is contested"])
+@pytest.mark.parametrize("holder", ["parent", "settings"])
+def test_a_move_waits_for_variables_that_a_grandparent_or_a_sibling_declares(site, family, holder, stop):
+    def tree(name):
+        variables = {holder: [config_map("variables", {"NAME": name})]}
+        middle = [family.child("giver"), family.child("taker", substituteFrom=[{"configMap": "variables"}])]
+        return {
+            "of_parent": [child("middle", family.source("middle"), wait=True), *variables.get("parent", ())],
+            "middle": [*middle, child("settings", family.source("settings"))],
+            "settings": variables.get("settings", []),
+            "taker": [config_map("${NAME}")],
+        }
+
+    family.start(**tree("other"), giver=[MOVING, DROPPED])
+    uid, giver = site.uid("ConfigMap", "moving"), family.estate("giver")
+    if stop == "is contested":
+        family.home.patch("ConfigMap", "variables", {"data": {"NAME": "by-hand"}})
+    else:
+        family.home.patch("Estate", holder, {"spec": {"suspend": True} if "susp" in stop else {"approval": "Manual"}})
+    family.commit(**tree("moving"), giver=[])
+    cause = "ChildContested" if stop == "is contested" else "SharedInputNotApplied"
+    giver.reconcile()
+    eventually(lambda: f"/{holder} ({cause})" in giver.holds(Unconfirmed=["moving", "dropped"])["moving"])
+    go_on = {"suspend": False, "approval": "Automatic", "conflicts": {"force": ["kubectl*"]}}
+    family.home.patch("Estate", holder, {"spec": go_on})
+    giver.settled()
+    assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+
+
 def test_a_broken_estate_that_could_add_no_child_here_delays_nothing(site, new_site, family):
     broken, stranger = {"inline": "kind: typo"}, new_site()
     narrow = child("narrow", broken, scope={"excludeKinds": ["Estate"]})

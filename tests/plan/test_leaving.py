@@ -13,7 +13,7 @@ from estate.plan.cascade import Contents
 from estate.plan.leaving import Grant, answer_waiver
 from estate.plan.outcome import Action
 from estate.plan.parents import Unapplied
-from estate.plan.peers import ALWAYS, NEVER, Answer, Survey, Unknown
+from estate.plan.peers import ALWAYS, NEVER, Answer, Survey, Takers, Unknown
 from estate.plan.prune_facts import Deleting, Enforced
 from estate.plan.prune_state import PruneState, Refusal, Round, Track
 from estate.plan.rollback import Undone
@@ -343,6 +343,13 @@ def test_all_are_asked_once_more_for_each_generation_of_parents(generations, fai
             break
         state = decision.state
     assert asked == rounds
+
+
+def test_a_parent_that_could_itself_take_the_orphan_counts_as_a_generation():
+    """Once asked, it may give its child the right to take it."""
+    known = facts(ONE, peers=[peer(NEIGHBOUR, ONE)])
+    survey = replace(known.peers, parents={OTHER: [NEIGHBOUR]}, able={SHOP.namespace: [NEIGHBOUR]})
+    assert Takers(known.subject, survey).asked([ONE.identity], ()).generations == 1
 
 
 OWN_SOURCE, OWN_CHILDREN = answer_waiver(SHOP), answer_waiver(SHOP, children=True)

@@ -26,15 +26,18 @@ def child(name="child", **spec):
     return manifest(ESTATES.api_version, "Estate", name, spec={"source": {"inline": ""}, **spec})
 
 
-def scopes(objects, applied=(), live=None, exists=True, **status):
+def unapplied(objects, applied=(), live=None, exists=True, readers=(), **status):
     desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
     records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
     members = desired.objects if exists else ()
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
-    children, given = parents.children_of(desired), ("head", records, Status.model_validate(status), estates, members)
-    found = parents.unapplied(children, *given)
-    assert parents.unapplied(parents.unsettled(children, records, estates), *given) == found
-    return found.scopes
+    read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
+    among = parents.unsettled(ROOT, desired, parents.children_of(desired), records, estates, read)
+    return parents.unapplied(among, "head", records, Status.model_validate(status), estates, members)
+
+
+def scopes(*given, **more):
+    return unapplied(*given, **more).scopes
 
 
 @pytest.mark.parametrize(
@@ -66,6 +69,12 @@ def test_a_child_that_exists_is_settled_only_with_its_inputs(applied, expected):
 @pytest.mark.parametrize(("change", "expected"), [({"timeout": "1h"}, set()), ({"substitute": {"A": "1"}}, {"home"})])
 def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
     assert scopes([child(**change)], live=child()) == expected
+
+
+@pytest.mark.parametrize(("applied", "expected"), [([], {EstateRef("home", "other")}), (["variables"], set())])
+def test_other_readers_of_an_input_are_named_until_it_is_applied(applied, expected):
+    readers = [ROOT, CHILD, EstateRef("home", "other")]
+    assert unapplied([child(**READS), config_map("variables")], applied, readers=readers).readers == expected
 
 
 def test_a_contribution_reaches_as_far_as_its_target():

@@ -11,6 +11,7 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import version_number
 from estate.model.resource import ESTATES
+from estate.plan.access import data_of
 from estate.plan.peers import NEVER, would_join
 
 _MOST_PLACES = 1000
@@ -31,6 +32,7 @@ class Directory:
         self.estates: dict[EstateRef, Estate] = {}
         self.listed_at = NEVER
         self.complete = True
+        self.readers: dict[Identity, set[EstateRef]] = {}  # of the variables, values and sources in the cluster
         self.changes = 0  # how often an Estate has come, gone or got another spec
         self.refresh = SharedRead(self._list)
         self._fallback = fallback
@@ -52,13 +54,13 @@ class Directory:
                 old = None
             new = self.estates[ref] = Estate.of(body, old)
             if old is None or (old.generation, old.deleting) != (new.generation, new.deleting):
-                self._joiners, self.changes = {}, self.changes + 1
+                self._reindex(old, new)
             self._on_change(old, new)
 
     def gone(self, ref: EstateRef, uid: str) -> None:
         if (old := self.estates.get(ref)) and old.uid == uid:
             del self.estates[ref]
-            self._joiners, self.changes = {}, self.changes + 1
+            self._reindex(old, None)
             self._on_change(old, None)
 
     def joiners(self, place: Identity) -> Sequence[EstateRef]:
@@ -86,6 +88,17 @@ class Directory:
             body = None if ref in self.estates else await self.api.get(ESTATES, *ref)
             return Estate.of(body) if body else self.estates.get(ref)
         return None
+
+    def _reindex(self, old: Estate | None, new: Estate | None) -> None:
+        self._joiners, self.changes = {}, self.changes + 1
+        if old:
+            for identity in data_of(old):
+                self.readers[identity].discard(old.ref)
+                if not self.readers[identity]:
+                    del self.readers[identity]
+        if new:
+            for identity in data_of(new):
+                self.readers.setdefault(identity, set()).add(new.ref)
 
     def _has_just_gone(self, uid: str) -> bool:
         """The answer to a write can arrive after the watch has told of the delete."""

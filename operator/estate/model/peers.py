@@ -27,7 +27,9 @@ class Rendered(Model):
     unapplied_scopes: list[str] | None = None
     """The namespaces of child Estates whose spec or inputs it has yet to apply. "" is for cluster-scoped objects."""
     contested_children: list[str] | None = None
-    """The child Estates whose spec or inputs have a contested field, as namespace/name."""
+    """The Estates whose spec or inputs it declares with a contested field, as namespace/name."""
+    waiting_readers: list[str] | None = None
+    """The Estates, other than its children, that read an object which it has yet to apply, as namespace/name."""
     answered: list[str] | None = None
     """The ids of the open questions after which the source was asked."""
 

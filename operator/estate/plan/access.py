@@ -83,6 +83,14 @@ def reads_data(spec: Spec) -> bool:
     return bool(spec.source.config_map or spec.source.artifact or spec.values_from or spec.substitute_from)
 
 
+def data_of(estate: Estate) -> set[Identity]:
+    """The objects that `reads_data` is about, as far as a manifest can declare their content."""
+    if not isinstance(spec := estate.spec, Spec):
+        return set()
+    source = [Identity("", "ConfigMap", estate.ref.namespace, each.name) for each in [spec.source.config_map] if each]
+    return {*source, *(object_of(estate.ref, each) for each in (*spec.values_from, *spec.substitute_from))}
+
+
 def needs_account_to_render(estate: EstateRef, spec: Spec) -> bool:
     return bool(spec.for_each) or any(each.kind != "ServiceAccount" for each in inputs_of(estate, spec))
 

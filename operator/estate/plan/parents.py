@@ -1,4 +1,4 @@
-"""An Estate answers with its present spec, inputs and rights. Its parent's head may change those, or add an Estate."""
+"""An Estate answers with its present spec, inputs and rights. Another's head may change those, or add an Estate."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -39,11 +39,24 @@ class ChildEstate(NamedTuple):
         return EstateRef(*self.declared.identity[2:])
 
 
+class SharedInput(NamedTuple):
+    """An object of a revision that other Estates read, which are not its children."""
+
+    declared: Declared
+    readers: AbstractSet[EstateRef]
+
+
+class Unsettled(NamedTuple):
+    children: Sequence[ChildEstate] = ()
+    inputs: Sequence[SharedInput] = ()
+
+
 class Unapplied(NamedTuple):
-    """The children that do not stand as their parent's head declares them."""
+    """The children, and inputs of others, that do not stand as an Estate's head declares them."""
 
     scopes: AbstractSet[str] = frozenset()  # of those that it has yet to write or empower, as globs of namespaces
     contested: AbstractSet[EstateRef] = frozenset()  # anyone can contest their own, so these reach no further
+    readers: AbstractSet[EstateRef] = frozenset()  # of inputs that it has yet to write
 
 
 def children_of(desired: Desired) -> list[ChildEstate]:
@@ -65,19 +78,29 @@ def children_of(desired: Desired) -> list[ChildEstate]:
 
 
 def unsettled(
-    children: Iterable[ChildEstate], records: Mapping[Identity, Record], estates: Collection[EstateRef]
-) -> list[ChildEstate]:
-    """Those that `unapplied` must look at. The others exist, and were sent as declared without a conflict."""
+    ours: EstateRef,
+    desired: Desired,
+    children: Sequence[ChildEstate],
+    records: Mapping[Identity, Record],
+    estates: Collection[EstateRef],
+    readers: Mapping[Identity, AbstractSet[EstateRef]],
+) -> Unsettled:
+    """What `unapplied` must look at. The rest exists, and was sent as declared without a conflict."""
 
     def stands(part: Declared) -> bool:
         record = records.get(part.identity)
         return record is not None and record.payload == part.payload and not record.outcome.conflicts
 
-    return [each for each in children if each.ref not in estates or not all(map(stands, (each.declared, *each.needs)))]
+    read = (desired.objects[each] for each in desired.objects.keys() & readers.keys())
+    own = {ours, *(each.ref for each in children if each.spec)}
+    return Unsettled(
+        [each for each in children if each.ref not in estates or not all(map(stands, (each.declared, *each.needs)))],
+        [SharedInput(each, others) for each in read if not stands(each) and (others := readers[each.identity] - own)],
+    )
 
 
 def unapplied(
-    children: Iterable[ChildEstate],
+    among: Unsettled,
     key: str,
     records: Mapping[Identity, Record],
     status: Status,
@@ -105,7 +128,7 @@ def unapplied(
         return [field for field in found if not field.startswith(".metadata.")]
 
     scopes, contested = set[str](), set[EstateRef]()
-    for child in children:
+    for child in among.children:
         ref, parts = child.ref, [child.declared, *child.needs]
         live = estates.get(ref)
         if live is None and child.declared.identity not in members:  # it may have been applied, and then deleted
@@ -119,7 +142,10 @@ def unapplied(
             scopes.update(_scope(child, live))
         if fields:
             contested.add(ref)
-    return Unapplied(scopes, contested) if len(scopes) + len(contested) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
+    readers = {ref for each in among.inputs if not is_sent(each.declared) for ref in each.readers}
+    contested.update(ref for each in among.inputs if contested_fields(each.declared) for ref in each.readers)
+    found = Unapplied(scopes, contested, readers)
+    return found if sum(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 
 
 def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:

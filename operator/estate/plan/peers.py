@@ -27,6 +27,7 @@ class Unknown:
 
 INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
 CHILD_NOT_APPLIED, CHILD_CONTESTED = Unknown("ChildNotApplied"), Unknown("ChildContested")  # see parents.py
+_READER_WAITS = Unknown("SharedInputNotApplied")
 _ALL_APPLIED = parents.Unapplied()
 _TARGET_UNKNOWN = Unknown("TargetUnknown")
 
@@ -67,7 +68,7 @@ class Survey:
         """For when its head is about to be applied, or has been rolled back."""
         if (answer := self.of_parents.get(estate)) is None:
             return self
-        answer = replace(answer, unapplied=answer.unapplied._replace(scopes=frozenset()))
+        answer = replace(answer, unapplied=answer.unapplied._replace(scopes=frozenset(), readers=frozenset()))
         return replace(self, of_parents={**self.of_parents, estate: answer})
 
     @property
@@ -172,21 +173,23 @@ class Takers:
         survey, ours = self._survey, self._ours
         namespaces, concerned = parents.namespaces_of(keys), {ours, *takers} if keys else set()
         lineage, able_in = survey.parents, lambda namespace: survey.able.get(namespace, ())
-        others = parents.could_add(concerned, namespaces, self._trusted, lineage, able_in) - concerned
-        upper = others.union(parents.ancestors(concerned | others, lineage), concerned & {ours})
+        adding = parents.could_add(concerned, namespaces, self._trusted, lineage, able_in)
+        upper = (adding - concerned).union(parents.ancestors(concerned | adding, lineage), concerned & {ours})
         above = {ref: _as_parent(survey.of_parents[ref]) for ref in sorted(upper) if ref in survey.of_parents}
         family = concerned | upper
         # A child whose scope has one of these Estates may change it, or put another beside it.
         reached = namespaces.union(ref.namespace for ref in family)
         children = {}
-        for ref, (scopes, contested) in ((ref, each.unapplied) for ref, each in (takers | above).items()):
+        for ref, (scopes, contested, readers) in ((ref, each.unapplied) for ref, each in (takers | above).items()):
             if parents.reach(scopes, reached):
                 children[ref] = CHILD_NOT_APPLIED
+            elif not readers.isdisjoint(family):
+                children[ref] = _READER_WAITS
             elif not contested.isdisjoint(family):
                 children[ref] = CHILD_CONTESTED
         answers = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)
         answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
-        return Asked(answers, above.keys(), parents.generations(above.keys(), ours, lineage), children)
+        return Asked(answers, above.keys(), parents.generations(adding.union(above), ours, lineage), children)
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""

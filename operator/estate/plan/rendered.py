@@ -41,6 +41,7 @@ def to_status(
         may_claim=sorted(map(str, answer.may_own)) or None,
         unapplied_scopes=sorted(answer.unapplied.scopes) or None,
         contested_children=sorted(map(str, answer.unapplied.contested)) or None,
+        waiting_readers=sorted(map(str, answer.unapplied.readers)) or None,
         answered=sorted(answered) or None,
     )
 
@@ -55,8 +56,8 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     doubt = "TooManyClaims" if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
-    contested = {EstateRef(*each.partition("/")[::2]) for each in rendered.contested_children or ()}
-    unapplied, unknown = parents.Unapplied(set(rendered.unapplied_scopes or ()), contested), doubt and Unknown(doubt)
+    named = _refs(rendered.contested_children), _refs(rendered.waiting_readers)
+    unapplied, unknown = parents.Unapplied(set(rendered.unapplied_scopes or ()), *named), doubt and Unknown(doubt)
     return Answer(as_of, owns, unknown or None, took=took, may_own=may_own, spares=spares, unapplied=unapplied)
 
 
@@ -75,3 +76,7 @@ def _capped(identities: Iterable[Identity]) -> list[str] | None:
 
 def _identities(listed: Iterable[str] | None) -> frozenset[Identity]:
     return frozenset(Identity(*parts) for each in listed or () if len(parts := each.split("/", 3)) == 4)
+
+
+def _refs(listed: Iterable[str] | None) -> set[EstateRef]:
+    return {EstateRef(*each.partition("/")[::2]) for each in listed or ()}

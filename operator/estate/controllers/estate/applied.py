@@ -37,14 +37,11 @@ class Applied:
             self._records = repairs.restored_records(revision.desired, status, owed=self._owes_all)
 
     def suspended(self) -> "Applied":
-        """What was applied will be out of date when it resumes. Until then its children still need to know."""
-        children = self.revision.children if self.revision else ()
-        parts = (part.identity for child in children for part in (child.declared, *child.needs))
-        return Applied({i: self._records[i] for i in parts if i in self._records} if self.revision else self.last_sent)
+        """What was applied will be out of date when it resumes. Until then other Estates still need to know."""
+        return Applied(self.last_sent)
 
     @property
     def last_sent(self) -> Mapping[Identity, Record]:
-        """While it is suspended, only of its children and what they need."""
         return self._records if self.revision else self._before_suspension
 
     def restore_earlier(self, objects: Mapping[Identity, Declared]) -> None:

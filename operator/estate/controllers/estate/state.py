@@ -38,6 +38,8 @@ from estate.plan.kind_change import KindChange
 from estate.plan.rendered import to_status
 from estate.sources.polling import stream_of
 
+_SETTLED = parents.Unsettled()
+
 
 class EstateState:
     def __init__(
@@ -57,7 +59,7 @@ class EstateState:
         self._spec_seen_at = time.monotonic()
         self._idle = False
         self._answer: tuple[object, object, int, peers.Answer] = None, None, 0, peers.Answer()  # with what it rests on
-        self._unsettled: tuple[object, Sequence[parents.ChildEstate]] = None, ()  # likewise
+        self._unsettled: tuple[object, parents.Unsettled] = None, _SETTLED  # likewise
         self._questions: dict[str, float] = {}  # from other processes: when each was first seen
         self._member_check = MemberCheck(ref, services)
         loader = Loader(ref, services, self._release, self._may_poll, partial(on_load, self), self._answered)
@@ -123,22 +125,21 @@ class EstateState:
         stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
-        if (latest := self.source.revision) and latest.children:
-            return replace(answer, unapplied=self._unapplied_children(latest))
+        if (latest := self.source.revision) and any(among := self._unsettled_of(latest)):
+            live = self._services.directory.estates, self._services.members.of(self.estate.ref)
+            unapplied = parents.unapplied(among, latest.key, self.applied.last_sent, self.estate.status, *live)
+            return replace(answer, unapplied=unapplied)
         return answer
 
-    def _unapplied_children(self, latest: Revision) -> parents.Unapplied:
+    def _unsettled_of(self, latest: Revision) -> parents.Unsettled:
         """Each child asks its parent, so the settled ones are not looked at every time."""
-        applied, directory, members = self.applied, self._services.directory, self._services.members.of(self.estate.ref)
-        basis, children = self._unsettled
-        if basis != (now := (latest.key, applied, applied.changes, directory.changes)):
-            self._unsettled = (
-                now,
-                (children := parents.unsettled(latest.children, applied.last_sent, directory.estates)),
-            )
-        return parents.unapplied(
-            children, latest.key, applied.last_sent, self.estate.status, directory.estates, members
-        )
+        applied, directory = self.applied, self._services.directory
+        if not (latest.children or directory.readers):
+            return _SETTLED
+        if self._unsettled[0] != (basis := (latest.key, applied, applied.changes, directory.changes)):
+            known = applied.last_sent, directory.estates, directory.readers
+            self._unsettled = basis, parents.unsettled(self.estate.ref, latest.desired, latest.children, *known)
+        return self._unsettled[1]
 
     def head_answer(self) -> peers.Answer:
         """What the source's head declares, whatever is in force."""
