@@ -46,6 +46,7 @@ def scopes(*given, **more):
         ([child()], [], {"home"}),
         ([child()], ["child"], set()),
         ([child(scope={"namespaces": ["a", "b-*"], "clusterResources": True})], [], {"a", "b-*", ""}),
+        ([child(interval="1 minute", scope={"namespaces": ["a"]})], [], {"a"}),
         ([child(scope="typo")], [], {"*", ""}),
         ([child(**READS), config_map("variables")], ["child"], {"home"}),
         ([child(), config_map("variables")], ["child"], set()),

@@ -6,10 +6,12 @@ from collections.abc import Set as AbstractSet
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from pydantic import ValidationError
+
 from estate.model.estate import Estate, read_spec
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
-from estate.model.spec import RENDERED_FROM, Spec
+from estate.model.spec import RENDERED_FROM, Scope, Spec
 from estate.model.status import Status
 from estate.plan import access, order
 from estate.plan.annotations import ApplyMode
@@ -32,6 +34,7 @@ class ChildEstate(NamedTuple):
 
     declared: Declared
     spec: Spec | None  # None for a contribution, and if it cannot be read
+    scope: Scope | None  # also if only the rest cannot be read
     needs: Sequence[Declared]  # those of its inputs and of its account's RBAC that the revision declares
 
     @property
@@ -67,14 +70,23 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             rbac[name] += (each for each in (binding.identity, *binding.needs) if each.group == order.RBAC)
 
     def child(declared: Declared) -> ChildEstate:
-        if declared.role is not Role.OWNER or not isinstance(spec := read_spec(declared.body().get("spec")), Spec):
-            return ChildEstate(declared, None, ())
+        if declared.role is not Role.OWNER:
+            return ChildEstate(declared, None, None, ())
+        if not isinstance(spec := read_spec(raw := declared.body().get("spec")), Spec):
+            return ChildEstate(declared, None, _read_scope(raw), ())
         ref = EstateRef(*declared.identity[2:])
         granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])
         needs = (*(each for each in access.inputs_of(ref, spec) if each.kind != "ServiceAccount"), *granting)
-        return ChildEstate(declared, spec, [objects[each] for each in needs if each in objects])
+        return ChildEstate(declared, spec, spec.scope, [objects[each] for each in needs if each in objects])
 
     return [child(each) for identity, each in objects.items() if identity.group_kind == order.ESTATE]
+
+
+def _read_scope(spec: object) -> Scope | None:
+    try:
+        return Scope.model_validate(spec.get("scope") or {}) if isinstance(spec, dict) else None
+    except ValidationError:
+        return None
 
 
 def unsettled(
@@ -151,10 +163,10 @@ def unapplied(
 def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
     if child.declared.role is not Role.OWNER and live is None:
         return ()  # a contribution creates nothing
-    spec = child.spec if child.declared.role is Role.OWNER else live and live.spec
-    if not isinstance(spec, Spec):
+    present = live.spec.scope if live and isinstance(live.spec, Spec) else None
+    if (scope := child.scope if child.declared.role is Role.OWNER else present) is None:
         return _EVERYWHERE
-    return [*Bounds(child.ref, spec.scope).namespaces, *[_CLUSTER] * spec.scope.cluster_resources]
+    return [*Bounds(child.ref, scope).namespaces, *[_CLUSTER] * scope.cluster_resources]
 
 
 def _takes_the_same(one: object, other: object) -> bool:
