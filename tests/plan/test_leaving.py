@@ -378,8 +378,10 @@ def test_a_hold_names_each_thing_that_a_parent_lacks_beside_a_broken_estate():
     answer = Answer(ALWAYS, doubt=Unknown("FetchFailed"), unapplied=Unapplied(contested={SHOP}))
     given = replace(given, peers=replace(given.peers, parents={SHOP: [root]}, of_parents={root: answer}))
     [departure] = decide(given).departures
-    assert departure.hold.message.startswith(
-        f"the Estate {OTHER} (InvalidManifest) may declare it, and the parent home/root (FetchFailed, ChildContested)"
+    assert departure.hold.message == (
+        f"the Estate {OTHER} (InvalidManifest) may declare it, and the Estate home/root (FetchFailed, ChildContested) "
+        "may add or change an Estate that would take it. For what to do there, run: estate status root -n home. "
+        "Approving this Estate instead deletes the object"
     )
     assert departure.hold.waives == {answer_waiver(OTHER), answer_waiver(root)}
 

@@ -1,6 +1,6 @@
 """The last check before an orphan leaves: every source that matters is asked again, in one round."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -109,7 +109,7 @@ class Confirmation:
         targets = frozenset(map(self._takers.key, at_stake))
         sharers = frozenset(departure.orphan.live.estates) if withdrawing else None
         unsure = frozenset() if withdrawing else self._takers.unsure(at_stake)
-        if (key := (targets, sharers, unsure, current, waived, departure.excused)) not in self._tallies:
+        if (key := (targets, sharers, unsure, current, waived, departure.excused, departure.verb)) not in self._tallies:
             if sharers is None:
                 asked = self._takers.asked(targets, unsure, self._own_answer(), departure.excused)
             else:
@@ -117,7 +117,7 @@ class Confirmation:
                 if self._now >= current.began + HANDOVER_SECONDS:  # only a failure holds it for longer
                     answers = {ref: each for ref, each in answers.items() if each.doubt or ref == facts.subject.ref}
                 asked = Asked(answers)
-            self._tallies[key] = self._count(asked, current, waived)
+            self._tallies[key] = self._count(asked, current, waived, departure.verb)
         return self._tallies[key]
 
     def _for_a_withdrawal(self, targets: Iterable[Identity], sharers: Iterable[EstateRef]) -> dict[EstateRef, Answer]:
@@ -133,7 +133,7 @@ class Confirmation:
         failed = answer.doubt and answer.doubt.cause not in own_inputs.CAUSES
         return {self._facts.subject.ref: answer if failed or answer.revision == cause.key else Answer()}
 
-    def _count(self, asked: Asked, current: Round, waived: frozenset[str]) -> _Tally:
+    def _count(self, asked: Asked, current: Round, waived: frozenset[str], verb: Action) -> _Tally:
         """An Estate whose answer an approval has waived is still asked, and heard if it is prompt.
 
         So is a child whose account an approval has given up, since without that it may be unable to answer.
@@ -162,7 +162,7 @@ class Confirmation:
         again = self._now + (_WHILE_OVERDUE if overdue else PROMPT_SECONDS) if pending else None
         waives = frozenset([*map(answer_waiver, causes), *(answer_waiver(r, children=r == ours) for r in children)])
         for_inputs = own_inputs.CAUSES.intersection(causes.values())
-        message = self._explain(causes, children, asked.parents) if waives else None
+        message = _explain(self._facts, verb, causes, children, asked.parents) if waives else None
         hold = Hold("Unconfirmed", message, again, waives, for_inputs=for_inputs) if message else None
         return _Tally(bool(pending), bool(failed or children), hold, None)
 
@@ -199,29 +199,42 @@ class Confirmation:
             slow_answers=frozenset(in_a_row.items()),
         )
 
-    def _explain(
-        self, causes: Mapping[EstateRef, str], children: Mapping[EstateRef, str], parents: Collection[EstateRef]
-    ) -> str:
-        """It names all that an approval would waive."""
-        ours, why = self._facts.subject.ref, []
-        takers = [ref for ref in causes if ref != ours and ref not in parents and ref not in children]
-        above = sorted({*causes, *children} - {ours, *takers} | children.keys())
-        if ours in causes:
-            why.append(f"the source has not confirmed that it is still undeclared ({causes[ours]})")
-        if takers:
-            named = listing([f"{ref} ({causes[ref]})" for ref in takers], 3)
-            why.append(f"the Estate{'s' * (len(takers) > 1)} {named} may declare it")
-        if above:
-            lacks = {ref: filter(None, (None if ref == ours else causes.get(ref), children.get(ref))) for ref in above}
-            named = listing([f"{ref} ({', '.join(each)})" for ref, each in lacks.items()], 3)
-            why.append(f"the parent {named} may add or change an Estate that would take it")
-        if above and len(why) == 1:
-            warning = "" if isinstance(self._facts.cause, Deleting) else ". Approving this Estate gives the object up"
-            return f"{why[0]}. See to that parent{warning}"
-        advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
-        if own_inputs.CAUSES.issuperset(causes.values()):
-            advice = "Settle the variables or values that it both declares and reads"
-        return f"{', and '.join(why)}. {advice}, or {self._facts.way_out}"
+
+def _explain(
+    facts: Facts,
+    verb: Action,
+    causes: Mapping[EstateRef, str],
+    children: Mapping[EstateRef, str],
+    parents: Collection[EstateRef],
+) -> str:
+    """It names all that an approval would waive."""
+    ours, why = facts.subject.ref, []
+    takers = [ref for ref in causes if ref != ours and ref not in parents and ref not in children]
+    above = sorted({*causes, *children} - {ours, *takers} | children.keys())
+    if ours in causes:
+        why.append(f"the source has not confirmed that it is still undeclared ({causes[ours]})")
+    if takers:
+        why.append(f"{_estates([f'{ref} ({causes[ref]})' for ref in takers])} may declare it")
+    if above:
+        lacks = {ref: filter(None, (None if ref == ours else causes.get(ref), children.get(ref))) for ref in above}
+        named = _estates([f"{ref} ({', '.join(each)})" for ref, each in lacks.items()])
+        why.append(f"{named} may add or change an Estate that would take it")
+        fate = "deletes" if verb is Action.DELETE else "releases"
+        warning = "" if isinstance(facts.cause, Deleting) else f". Approving this Estate instead {fate} the object"
+        advice = "Settle that first" if above == [ours] else _look_at(next(ref for ref in above if ref != ours))
+        return f"{', and '.join(why)}. {advice}{warning}"
+    advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
+    if own_inputs.CAUSES.issuperset(causes.values()):
+        advice = "Settle the variables or values that it both declares and reads"
+    return f"{', and '.join(why)}. {advice}, or {facts.way_out}"
+
+
+def _look_at(other: EstateRef) -> str:
+    return f"For what to do there, run: estate status {other.name} -n {other.namespace}"
+
+
+def _estates(named: Sequence[str]) -> str:
+    return f"the Estate{'s' * (len(named) > 1)} {listing(named, 3)}"
 
 
 def _ask(questions: dict[EstateRef, float], estates: Iterable[EstateRef], since: float) -> None:

@@ -78,7 +78,7 @@ async def _grant(opened: Session, name: str, digest: str, patience: float) -> No
     estate = await steering.approve(opened, name, digest, patience)
     say("Approved.", colour="green")
     for reason, number in Counter(each.reason for each in estate.status.held if patience).items():
-        why = "until the grace period is over" if reason == "Grace" else f"as {reason}"
+        why = "until the grace is over and the sources have answered" if reason == "Grace" else f"as {reason}"
         say(f"{counted(number, 'object')} still held, {why}.")
     if patience:
         show_brief(opened, estate)
