@@ -1757,7 +1757,13 @@ spec:
                     items:
                       type: string
                   waitingReaders:
-                    description: The Estates, other than its children, that read an object which it has yet to apply, as namespace/name.
+                    description: The Estates that read an object which it has yet to apply. Here and above, namespace/* stands
+                      for many.
+                    type: array
+                    items:
+                      type: string
+                  suppliers:
+                    description: The Estates that apply its variables, values or source ConfigMap, as namespace/name.
                     type: array
                     items:
                       type: string

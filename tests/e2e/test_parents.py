@@ -145,7 +145,7 @@ def test_a_move_waits_for_variables_that_a_grandparent_or_a_sibling_declares(sit
         middle = [family.child("giver"), family.child("taker", substituteFrom=[{"configMap": "variables"}])]
         return {
             "of_parent": [child("middle", family.source("middle"), wait=True), *variables.get("parent", ())],
-            "middle": [*middle, child("settings", family.source("settings"))],
+            "middle": [*middle, child("settings", family.source("settings"), scope={"excludeKinds": ["Estate"]})],
             "settings": variables.get("settings", []),
             "taker": [config_map("${NAME}")],
         }

@@ -644,3 +644,24 @@ def test_a_recreate_spares_the_owner_of_a_member_of_a_kind_and_an_estate_that_no
     finally:
         proxy.expire_watches(matches=lambda watch: watch.stalled)
     assert site.uid("Secret", "owner") == uid
+
+
+def test_a_move_by_variables_waits_for_their_supplier_in_another_shard(shards, site, git):
+    family, names = Family(site, site, git), [f"map-{number}" for number in range(3)]
+
+    def commit(name):
+        variables = [config_map("variables", {"NAME": name})]
+        family.commit([], giver=map(config_map, names), taker=[config_map("${NAME}")], settings=variables)
+
+    commit("none")
+    reads = {"substituteFrom": [{"configMap": "variables"}]}
+    site.apply(child("giver", family.source("giver"), {LABEL: "blue"}))
+    site.apply(child("settings", family.source("settings")))
+    site.apply(child("taker", family.source("taker"), **reads))
+    giver, settings, taker = (family.estate(name).ready() for name in ("giver", "settings", "taker"))
+    assert taker.status["rendered"]["suppliers"] == [f"{site.namespace}/{settings.name}"]
+    while names:
+        uid = site.uid("ConfigMap", name := names.pop())
+        commit(name)
+        giver.reconcile().settled()
+        assert site.uid("ConfigMap", name) == uid

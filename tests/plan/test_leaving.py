@@ -352,6 +352,13 @@ def test_a_parent_that_could_itself_take_the_orphan_counts_as_a_generation():
     assert Takers(known.subject, survey).asked([ONE.identity], ()).generations == 1
 
 
+@pytest.mark.parametrize(("reader", "held"), [("team-a/shop", True), ("team-a/*", True), ("team-b/*", False)])
+def test_a_suppliers_unapplied_input_holds_the_orphans_of_its_readers(reader, held):
+    answer = Answer(ALWAYS, unapplied=Unapplied(readers={EstateRef(*reader.split("/"))}))
+    survey = Survey(parents={SHOP: [NEIGHBOUR]}, of_parents={NEIGHBOUR: answer})
+    assert fate(replace(facts(ONE), peers=survey)) == (Action.DELETE, "Unconfirmed" if held else None)
+
+
 OWN_SOURCE, OWN_CHILDREN = answer_waiver(SHOP), answer_waiver(SHOP, children=True)
 
 

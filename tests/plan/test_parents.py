@@ -72,10 +72,23 @@ def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
     assert scopes([child(**change)], live=child()) == expected
 
 
-@pytest.mark.parametrize(("applied", "expected"), [([], {EstateRef("home", "other")}), (["variables"], set())])
+@pytest.mark.parametrize(("applied", "expected"), [(["child"], {CHILD}), (["child", "variables"], set())])
 def test_other_readers_of_an_input_are_named_until_it_is_applied(applied, expected):
-    readers = [ROOT, CHILD, EstateRef("home", "other")]
-    assert unapplied([child(**READS), config_map("variables")], applied, readers=readers).readers == expected
+    """The child's manifest does not name the input. Somebody else has added that."""
+    assert unapplied([child(), config_map("variables")], applied, readers=[ROOT, CHILD]).readers == expected
+
+
+def test_many_readers_reach_no_further_than_their_namespace():
+    found = unapplied([config_map("variables")], readers=[EstateRef("home", f"reader-{n}") for n in range(201)])
+    assert (found.scopes, found.readers) == (set(), {EstateRef("home", "*")})
+
+
+@pytest.mark.parametrize(
+    ("lineage", "expected"),
+    [({}, 1), ({"a": "b", "b": "c"}, 3), ({"a": "a"}, 1), ({"a": "bc", "b": "ac", "c": "ab"}, 1)],
+)
+def test_generations_are_the_longest_line_and_a_circle_is_one(lineage, expected):
+    assert parents.generations(set("abc"), "ours", lineage) == expected
 
 
 def test_a_contribution_reaches_as_far_as_its_target():

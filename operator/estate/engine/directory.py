@@ -92,12 +92,12 @@ class Directory:
     def _reindex(self, old: Estate | None, new: Estate | None) -> None:
         self._joiners, self.changes = {}, self.changes + 1
         if old:
-            for identity in data_of(old):
+            for identity in data_of(old.ref, old.spec):
                 self.readers[identity].discard(old.ref)
                 if not self.readers[identity]:
                     del self.readers[identity]
         if new:
-            for identity in data_of(new):
+            for identity in data_of(new.ref, new.spec):
                 self.readers.setdefault(identity, set()).add(new.ref)
 
     def _has_just_gone(self, uid: str) -> bool:

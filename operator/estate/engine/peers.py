@@ -166,26 +166,30 @@ class Peers:
         known: Mapping[EstateRef, Estate],
         answer: Callable[[EstateRef], Answer],
     ) -> Survey:
-        lineage = {ref: estate.parents for ref, estate in known.items() if estate.parents}
-        named, able = set[EstateRef]().union(*lineage.values()), dict[str, list[EstateRef]]()
+        of_child = {ref: estate.parents for ref, estate in known.items() if estate.parents}
+        named, able = set[EstateRef]().union(*of_child.values()), dict[str, list[EstateRef]]()
 
         def has_a_child(ref: EstateRef) -> bool:
             """Anyone can put its label on an Estate of their own."""
-            children = (child for child, its in lineage.items() if ref in its) if ref in named else ()
+            children = (child for child, its in of_child.items() if ref in its) if ref in named else ()
             return any(ref in known and peers.reaches(known[ref], child.identity) for child in children)
 
         def able_in(namespace: str) -> list[EstateRef]:
             if namespace and namespace not in able:
                 joiners = self.directory.joiners(Identity(*ESTATE, namespace, ""))
-                able[namespace] = [ref for ref in joiners if ref in lineage or has_a_child(ref)]
+                able[namespace] = [ref for ref in joiners if ref in of_child or has_a_child(ref)]
             return able.get(namespace, [])
 
-        ours, trusted = self._subject.ref, self._subject.trusted_namespaces
-        concerned = {ours, *survey.answers}
-        others = parents.could_add(concerned, parents.namespaces_of(objects), trusted, lineage, able_in)
-        above = others.union([ours], parents.ancestors(concerned | others, lineage))
-        of_parents = {ref: answer(ref) for ref in above if ref in known and not known[ref].deleting}
-        return replace(survey, parents=lineage, of_parents=of_parents, able=able)
+        ours, trusted, namespaces = self._subject.ref, self._subject.trusted_namespaces, parents.namespaces_of(objects)
+        concerned, lineage = {ours, *survey.answers}, dict(of_child)
+        news, above = survey.answers, dict[EstateRef, Answer]()
+        while True:  # each answer may name suppliers, who count as parents
+            lineage |= {r: (*of_child.get(r, ()), *each.suppliers) for r, each in news.items() if each.suppliers}
+            others = parents.could_add(concerned, namespaces, trusted, lineage, able_in)
+            found = others.union([ours], parents.ancestors(concerned | others, lineage)) - above.keys()
+            above |= (news := {ref: answer(ref) for ref in found if ref in known and not known[ref].deleting})
+            if not any(each.suppliers for each in news.values()):
+                return replace(survey, parents=lineage, of_parents=above, able=able)
 
     async def declared(self, objects: set[Identity], place: Identity | None = None) -> set[Identity]:
         """Those objects, and any within the place, that an Estate with a say is known to declare in any role."""

@@ -29,7 +29,9 @@ class Rendered(Model):
     contested_children: list[str] | None = None
     """The Estates whose spec or inputs it declares with a contested field, as namespace/name."""
     waiting_readers: list[str] | None = None
-    """The Estates, other than its children, that read an object which it has yet to apply, as namespace/name."""
+    """The Estates that read an object which it has yet to apply. Here and above, namespace/* stands for many."""
+    suppliers: list[str] | None = None
+    """The Estates that apply its variables, values or source ConfigMap, as namespace/name."""
     answered: list[str] | None = None
     """The ids of the open questions after which the source was asked."""
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity, group_of
 from estate.model.json import Json, dig
+from estate.model.problem import Problem
 from estate.model.source import DataRef
 from estate.model.spec import Spec
 from estate.plan.order import RBAC
@@ -83,12 +84,12 @@ def reads_data(spec: Spec) -> bool:
     return bool(spec.source.config_map or spec.source.artifact or spec.values_from or spec.substitute_from)
 
 
-def data_of(estate: Estate) -> set[Identity]:
+def data_of(estate: EstateRef, spec: Spec | Problem) -> set[Identity]:
     """The objects that `reads_data` is about, as far as a manifest can declare their content."""
-    if not isinstance(spec := estate.spec, Spec):
+    if not isinstance(spec, Spec):
         return set()
-    source = [Identity("", "ConfigMap", estate.ref.namespace, each.name) for each in [spec.source.config_map] if each]
-    return {*source, *(object_of(estate.ref, each) for each in (*spec.values_from, *spec.substitute_from))}
+    source = [Identity("", "ConfigMap", estate.namespace, each.name) for each in [spec.source.config_map] if each]
+    return {*source, *(object_of(estate, each) for each in (*spec.values_from, *spec.substitute_from))}
 
 
 def needs_account_to_render(estate: EstateRef, spec: Spec) -> bool:

@@ -18,7 +18,7 @@ from estate.plan.desired import Declared
 from estate.plan.health import Health, State
 from estate.plan.leaving import is_protected
 from estate.plan.outcome import Outcome, failure
-from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, Asked, Unknown
+from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, READER_WAITS, Asked, Unknown
 from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 
@@ -26,6 +26,10 @@ RUNNING, SUCCEEDED, FAILED = "Running", "Succeeded", "Failed"
 JOB, POD = ("batch", "Job"), ("", "Pod")
 _WORKFLOW = ("argoproj.io", "Workflow")
 _PREFIX, _SUFFIX = 58, 5  # as the server makes names
+_ADVICE = {
+    CHILD_NOT_APPLIED: "Apply its child in an earlier commit",
+    READER_WAITS: "Change the variables or values in an earlier commit",
+}
 
 
 class Way(Enum):
@@ -144,7 +148,7 @@ def wanted_elsewhere(declared: Declared, asked: Asked) -> Outcome | None:
         doubt = answer.doubt or (Unknown("no answer yet") if answer.as_of == NEVER else asked.children.get(ref))
         if doubt:
             message = f"{declared} is still a member, and the Estate {ref} ({doubt.cause}) may want it."
-            advice = "Apply its child in an earlier commit" if doubt == CHILD_NOT_APPLIED else "See to that Estate"
+            advice = _ADVICE.get(doubt, "See to that Estate")
             return failure(Reason.ALREADY_EXISTS, f"{message} {advice}, or delete the object by hand.")
     return None
 

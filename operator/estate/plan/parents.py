@@ -26,7 +26,7 @@ _DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_eac
 _DECIDING_PATHS = tuple(f".spec.{Spec.model_fields[name].alias}" for name in _DECIDING)
 _SAY_PATHS = ".spec.scope", ".spec.policy.shared", ".spec.serviceAccountName"  # whether it could take an object
 
-Lineage = Mapping[EstateRef, Collection[EstateRef]]  # the parents of each Estate that has any
+Lineage = Mapping[EstateRef, Collection[EstateRef]]  # the parents and suppliers of each Estate that has any
 
 
 class ChildEstate(NamedTuple):
@@ -43,7 +43,7 @@ class ChildEstate(NamedTuple):
 
 
 class SharedInput(NamedTuple):
-    """An object of a revision that other Estates read, which are not its children."""
+    """An object of a revision that other Estates read."""
 
     declared: Declared
     readers: AbstractSet[EstateRef]
@@ -104,10 +104,13 @@ def unsettled(
         return record is not None and record.payload == part.payload and not record.outcome.conflicts
 
     read = (desired.objects[each] for each in desired.objects.keys() & readers.keys())
-    own = {ours, *(each.ref for each in children if each.spec)}
     return Unsettled(
         [each for each in children if each.ref not in estates or not all(map(stands, (each.declared, *each.needs)))],
-        [SharedInput(each, others) for each in read if not stands(each) and (others := readers[each.identity] - own)],
+        [
+            SharedInput(each, others)
+            for each in read
+            if not stands(each) and (others := readers[each.identity] - {ours})
+        ],
     )
 
 
@@ -156,8 +159,18 @@ def unapplied(
             contested.add(ref)
     readers = {ref for each in among.inputs if not is_sent(each.declared) for ref in each.readers}
     contested.update(ref for each in among.inputs if contested_fields(each.declared) for ref in each.readers)
-    found = Unapplied(scopes, contested, readers)
-    return found if sum(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
+    found = Unapplied(scopes, _shortened(contested), _shortened(readers))
+    return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
+
+
+def all_beside(estate: EstateRef) -> EstateRef:
+    """Stands for every Estate of its namespace."""
+    return estate._replace(name="*")
+
+
+def _shortened(estates: set[EstateRef]) -> set[EstateRef]:
+    """A tenant decides how many read an input, and must not reach beyond its namespace by that."""
+    return estates if len(estates) <= _MOST_LISTED else set(map(all_beside, estates))
 
 
 def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
@@ -214,11 +227,11 @@ def ancestors(estates: Iterable[EstateRef], lineage: Lineage) -> set[EstateRef]:
 
 def generations(estates: AbstractSet[EstateRef], ours: EstateRef, lineage: Lineage) -> int:
     """The longest line of parents among these. We have applied our own children already."""
-    level, count = estates - {ours}, 0
-    while level and count < len(estates):
+    level, seen = estates - {ours}, list[AbstractSet[EstateRef]]()
+    while level and level not in seen:  # Estates that supply each other are one generation
+        seen.append(level)
         level = {each for ref in level for each in lineage.get(ref, ()) if each != ref and each in estates}
-        count += 1
-    return count
+    return len(seen)
 
 
 def _parents_of(estates: Iterable[EstateRef], lineage: Lineage) -> set[EstateRef]:

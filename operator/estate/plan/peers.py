@@ -27,7 +27,7 @@ class Unknown:
 
 INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
 CHILD_NOT_APPLIED, CHILD_CONTESTED = Unknown("ChildNotApplied"), Unknown("ChildContested")  # see parents.py
-_READER_WAITS = Unknown("SharedInputNotApplied")
+READER_WAITS = Unknown("SharedInputNotApplied")
 _ALL_APPLIED = parents.Unapplied()
 _TARGET_UNKNOWN = Unknown("TargetUnknown")
 
@@ -45,6 +45,7 @@ class Answer:
     may_own: AbstractSet[Pattern] = frozenset()  # what forEach would make of targets that it cannot see or use
     spares: AbstractSet[Identity] = frozenset()  # what it declares as a hook, or as never to be applied
     unapplied: parents.Unapplied = _ALL_APPLIED
+    suppliers: AbstractSet[EstateRef] = frozenset()  # who applies its variables, values or source ConfigMap
 
 
 Writable = AbstractSet[Identity] | Unknown  # whole places, or single objects
@@ -179,12 +180,13 @@ class Takers:
         family = concerned | upper
         # A child whose scope has one of these Estates may change it, or put another beside it.
         reached = namespaces.union(ref.namespace for ref in family)
+        family |= set(map(parents.all_beside, family))
         children = {}
         for ref, (scopes, contested, readers) in ((ref, each.unapplied) for ref, each in (takers | above).items()):
             if parents.reach(scopes, reached):
                 children[ref] = CHILD_NOT_APPLIED
             elif not readers.isdisjoint(family):
-                children[ref] = _READER_WAITS
+                children[ref] = READER_WAITS
             elif not contested.isdisjoint(family):
                 children[ref] = CHILD_CONTESTED
         answers = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)

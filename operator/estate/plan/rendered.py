@@ -1,6 +1,7 @@
 """An Estate's answer as `status.rendered`, which other processes and the commands read."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
@@ -42,6 +43,7 @@ def to_status(
         unapplied_scopes=sorted(answer.unapplied.scopes) or None,
         contested_children=sorted(map(str, answer.unapplied.contested)) or None,
         waiting_readers=sorted(map(str, answer.unapplied.readers)) or None,
+        suppliers=sorted(map(str, answer.suppliers)) or None,
         answered=sorted(answered) or None,
     )
 
@@ -58,7 +60,8 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
     named = _refs(rendered.contested_children), _refs(rendered.waiting_readers)
     unapplied, unknown = parents.Unapplied(set(rendered.unapplied_scopes or ()), *named), doubt and Unknown(doubt)
-    return Answer(as_of, owns, unknown or None, took=took, may_own=may_own, spares=spares, unapplied=unapplied)
+    answer = Answer(as_of, owns, unknown or None, took=took, may_own=may_own, spares=spares, unapplied=unapplied)
+    return replace(answer, suppliers=_refs(rendered.suppliers)) if rendered.suppliers else answer
 
 
 def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:

@@ -15,10 +15,12 @@ from estate.engine.inputs import AccountInputs
 from estate.model.content import ChartInputs, Commit, Rendering
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
+from estate.model.marker import estates_in_labels
 from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
 from estate.model.spec import RENDERED_FROM, Spec
 from estate.plan import backoff, own_inputs
+from estate.plan.access import data_of
 from estate.plan.peers import NEVER
 from estate.render.job import Target
 from estate.sources.fetcher import Access
@@ -86,7 +88,8 @@ class Loader:
         self.as_of, self.took = NEVER, 0.0
         self.result: Loaded | None = None
         self.read: dict[Identity, Json] = {}  # the variables and values that `result` rests on
-        self.changes = 0  # counts those of `result`, `read`, `as_of` and `pending`
+        self.suppliers: frozenset[EstateRef] = frozenset()  # the other Estates that apply what it reads
+        self.changes = 0  # counts those of `result`, `read`, `suppliers`, `as_of` and `pending`
 
     @property
     def pending(self) -> bool:
@@ -217,6 +220,8 @@ class Loader:
         result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
         self._listener.keep(inputs.interests)
         read, self.read = self.read, inputs.bodies(own_inputs.objects_read(self._ref, spec))
+        marked = (estates_in_labels(body["metadata"]) for body in inputs.bodies(data_of(self._ref, spec)).values())
+        self.suppliers = frozenset().union(*marked) - {self._ref}
         if not spec.source.remote:
             self._inputs = None  # nothing polls, so nothing would read them again
         if isinstance(result.rendering, Rendering):

@@ -156,6 +156,8 @@ class EstateState:
             answer = replace(answer, may_own=latest.expansion.may_make)
         if enforced and enforced.owns is not answer.owns:
             answer = replace(answer, owns=answer.owns | enforced.owns)
+        if suppliers := self.source.loader.suppliers:
+            answer = replace(answer, suppliers=suppliers)
         if spares := [each.spared for each in self.declarations() if each.spared]:
             answer = replace(answer, spares=frozenset().union(*spares))
         return answer
