@@ -55,7 +55,7 @@ class HealthTracker:
         self.rules = rules
         self.related = related
         self._settings = HealthSettings()
-        self._is_ignored = partial(is_ignored, None, self._settings)
+        self._is_ignored = partial(is_ignored, self._settings)
         self._known: dict[Identity, _Assessment] = {}
         self._outsiders: dict[Identity, _Assessment] = {}  # awaited, and no members
         self._failed_since = failed_since
@@ -198,7 +198,7 @@ class HealthTracker:
 
     def _follow(self, subject: Subject) -> None:
         self._settings = subject.spec.health
-        self._is_ignored = partial(is_ignored, subject.ref.identity, self._settings)
+        self._is_ignored = partial(is_ignored, self._settings, itself=subject.ref.identity)
         self.rules.follow(self._settings)
 
     def _began(self, now: float) -> float:

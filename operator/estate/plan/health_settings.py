@@ -69,7 +69,7 @@ def by_rule(rule: Rule, result: RuleResult, body: Json) -> Health:
     return Health(state, "; ".join(filter(None, (said, assess(body).message or complaint(body)))))
 
 
-def is_ignored(itself: Identity | None, settings: HealthSettings, identity: Identity) -> bool:
+def is_ignored(settings: HealthSettings, identity: Identity, itself: Identity | None = None) -> bool:
     """An Estate may declare `itself`, and must not wait for that member."""
     return identity == itself or any(
         each.kind == identity.kind

@@ -105,7 +105,7 @@ def _health(estate: Estate, discovery: Discovery) -> Callable[[Json], State]:
 
     def health(body: Json) -> State:
         identity = Identity.of(body)
-        counts = (not named or identity in named) and not is_ignored(estate.ref.identity, spec.health, identity)
+        counts = (not named or identity in named) and not is_ignored(spec.health, identity, estate.ref.identity)
         if counts and (rule_for(rules, identity) or pending_claim(body)):
             return reported.get(identity, State.CURRENT if complete else assess(body).state)
         return State.FAILED if reported.get(identity) is State.FAILED else assess(body).state
