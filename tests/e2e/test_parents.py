@@ -4,6 +4,7 @@ import pytest
 
 from estate.model.identity import EstateRef
 from estate.model.marker import label_key
+from tests.harness.admission import policy
 from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
@@ -13,6 +14,7 @@ from tests.harness.waiting import eventually
 
 MOVING, DROPPED = config_map("moving"), config_map("dropped")
 WAITS = {"dependsOn": [{"name": "absent"}]}
+READS = {"substituteFrom": [{"configMap": "variables"}]}
 
 
 @pytest.fixture
@@ -164,6 +166,29 @@ def test_a_move_waits_for_variables_that_a_grandparent_or_a_sibling_declares(sit
     family.home.patch("Estate", holder, {"spec": go_on})
     giver.settled()
     assert (site.uid("ConfigMap", "moving"), site.get("ConfigMap", "dropped")) == (uid, None)
+
+
+def test_a_contested_input_still_holds_after_a_restart_while_it_cannot_be_written(site, operator):
+    settings = site.estate("settings", [config_map("variables", {"NAME": "none"})]).ready()
+    site.estate("taker", [config_map("${NAME}")], **READS).ready()
+    giver = site.estate("giver", [DROPPED, MOVING]).ready()
+    site.patch("ConfigMap", "variables", {"data": {"NAME": "by-hand"}})
+    settings.declare([config_map("variables", {"NAME": "moving"})]).until("Conflicted", "True")
+    with policy(site, "ConfigMap", "variables", "UPDATE"):
+        with operator.down():
+            pass
+        settings.refused("ApplyFailed")
+        assert "ChildContested" in giver.declare([DROPPED]).holds(Unconfirmed=["moving"])["moving"]
+
+
+def test_a_label_that_was_copied_with_the_variables_makes_no_supplier(site, new_site):
+    stranger = new_site()
+    theirs = stranger.estate("theirs", [config_map("variables")]).ready()
+    site.apply(config_map("variables", labels=stranger.get("ConfigMap", "variables")["metadata"]["labels"]))
+    shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()
+    theirs.declare("kind: typo").refused("InvalidManifest")
+    shop.declare([MOVING]).settled()
+    assert site.get("ConfigMap", "dropped") is None
 
 
 def test_a_broken_estate_that_could_add_no_child_here_delays_nothing(site, new_site, family):

@@ -10,7 +10,7 @@ from estate.model.status import Status
 from estate.plan import backoff
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
-from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing
+from estate.plan.outcome import APPLIED, WAITING, Action, Dispute, Holder, Outcome, Record, Standing
 from estate.plan.policy import Plan, Step, fingerprint, only_sharers_differ
 
 ApprovalKey = tuple[bytes, Action, str | None]
@@ -21,9 +21,13 @@ def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Id
     unapplied = status.unapplied()
     if status.rollback:  # it has left them as they were
         unapplied.update(desired.definitions.values())
-    return {
-        i: Record(declared.payload, None, owed=owed) for i, declared in desired.objects.items() if i not in unapplied
-    }
+    outcomes: dict[Identity, Outcome] = {}  # others' deletes rest on a conflict, so it stands until a write ends it
+    for each in status.conflicts:
+        dispute = Dispute(Holder(each.manager, each.operation, each.subresource or ""), None, tuple(each.fields))
+        before = outcomes.get(each.object.identity, APPLIED)
+        outcomes[each.object.identity] = replace(before, conflicts=(*before.conflicts, dispute))
+    applied = ((i, declared) for i, declared in desired.objects.items() if i not in unapplied)
+    return {i: Record(declared.payload, None, outcomes.get(i, APPLIED), owed) for i, declared in applied}
 
 
 def carried_over(records: Mapping[Identity, Record], old: Spec, new: Spec) -> Mapping[Identity, Record]:

@@ -15,7 +15,7 @@ from estate.engine.inputs import AccountInputs
 from estate.model.content import ChartInputs, Commit, Rendering
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
-from estate.model.marker import estates_in_labels
+from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
 from estate.model.schema import seconds
 from estate.model.spec import RENDERED_FROM, Spec
@@ -220,7 +220,7 @@ class Loader:
         result = await self._load(spec, Access(inputs, self._ref.namespace == services.operator_namespace, since))
         self._listener.keep(inputs.interests)
         read, self.read = self.read, inputs.bodies(own_inputs.objects_read(self._ref, spec))
-        marked = (estates_in_labels(body["metadata"]) for body in inputs.bodies(data_of(self._ref, spec)).values())
+        marked = (Observed.of(body).estates for body in inputs.bodies(data_of(self._ref, spec)).values())
         self.suppliers = frozenset().union(*marked) - {self._ref}
         if not spec.source.remote:
             self._inputs = None  # nothing polls, so nothing would read them again
