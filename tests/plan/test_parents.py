@@ -13,12 +13,14 @@ from estate.model.status import Status
 from estate.plan import parents
 from estate.plan.desired import prepare
 from estate.plan.outcome import Record
+from estate.plan.repairs import restored_records
 from estate.plan.scope import Bounds
 from tests.harness.manifests import binding, config_map, contribution, manifest, role
 
 ROOT, CHILD = EstateRef("home", "root"), EstateRef("home", "child")
 CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
 READS = {"substituteFrom": [{"configMap": "variables"}]}
+SINCE = "2026-01-01T00:00:00Z"
 FAILED = {"object": {"apiVersion": ESTATES.api_version, "kind": "Estate", "namespace": "home", "name": "child"}}
 
 
@@ -26,9 +28,11 @@ def child(name="child", **spec):
     return manifest(ESTATES.api_version, "Estate", name, spec={"source": {"inline": ""}, **spec})
 
 
-def unapplied(objects, applied=(), live=None, exists=True, readers=(), **status):
+def unapplied(objects, applied=(), live=None, exists=True, readers=(), memory=None, **status):
     desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
     records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
+    if memory:
+        records = restored_records(desired, Status.model_validate(status), owed=False) if memory == "restored" else {}
     members = desired.objects if exists else ()
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
     read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
@@ -76,6 +80,19 @@ def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
 def test_other_readers_of_an_input_are_named_until_it_is_applied(applied, expected):
     """The child's manifest does not name the input. Somebody else has added that."""
     assert unapplied([child(), config_map("variables")], applied, readers=[ROOT, CHILD]).readers == expected
+
+
+@pytest.mark.parametrize("memory", ["restored", "none"])
+@pytest.mark.parametrize(
+    ("listed", "total", "contested"),
+    [("variables", 1, True), ("earlier", 1, False), ("earlier", 2, True), ("with-a-later-name", 2, False)],
+)
+def test_a_new_process_knows_of_conflicts_from_status_also_where_that_was_cut_short(memory, listed, total, contested):
+    about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": listed}
+    conflict = {"object": about, "manager": "m", "operation": "Update", "fields": [".data.key"], "since": SINCE}
+    status = {"appliedDigest": "head", "conflicts": [conflict], "summary": {"conflicts": total}}
+    found = unapplied([config_map("variables")], readers=[CHILD], memory=memory, **status)
+    assert found.contested == ({CHILD} if contested else set())
 
 
 def test_many_readers_reach_no_further_than_their_namespace():

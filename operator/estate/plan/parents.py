@@ -11,9 +11,10 @@ from pydantic import ValidationError
 from estate.model.estate import Estate, read_spec
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
+from estate.model.problem import Reason
 from estate.model.spec import RENDERED_FROM, Scope, Spec
 from estate.model.status import Status
-from estate.plan import access, order
+from estate.plan import access, order, repairs
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import Record
@@ -122,11 +123,11 @@ def unapplied(
     estates: Mapping[EstateRef, Estate],
     members: Collection[Identity],
 ) -> Unapplied:
-    """For the revision `key`. A child that is being deleted is left out, since its change waits for that."""
-    unsent = status.unapplied()
-    disputed: dict[Identity, list[str]] = defaultdict(list)
-    for each in status.conflicts:
-        disputed[each.object.identity] += each.fields
+    """For the revision `key`. An Estate that is being deleted is left out, since it will take nothing more."""
+    unsent, outcome_of = status.unapplied(), repairs.outcomes_in(status)
+    targetless = {
+        each.object.identity for each in status.failed if each.object and each.reason == Reason.TARGET_MISSING
+    }
 
     def is_sent(part: Declared) -> bool:
         in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
@@ -134,13 +135,14 @@ def unapplied(
         return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
 
     def contested_fields(part: Declared) -> list[str]:
-        record = records.get(part.identity)
-        found = (
-            (f for each in record.outcome.conflicts for f in each.fields) if record else disputed.get(part.identity, ())
-        )
+        outcome = records[part.identity].outcome if part.identity in records else outcome_of(part.identity)
+        found = (field for each in outcome.conflicts for field in each.fields)
         if part.identity.group_kind == order.ESTATE:
-            return [field for field in found if field.startswith(_DECIDING_PATHS)]
+            return [field for field in found if _may_be_in(field, _DECIDING_PATHS)]
         return [field for field in found if not field.startswith(".metadata.")]
+
+    def readers_of(inputs: Iterable[SharedInput]) -> set[EstateRef]:
+        return {ref for each in inputs for ref in each.readers if not (ref in estates and estates[ref].deleting)}
 
     scopes, contested = set[str](), set[EstateRef]()
     for child in among.children:
@@ -152,15 +154,26 @@ def unapplied(
             continue
         parts = parts[1:] if live and _takes_the_same(child.spec, live.spec) else parts
         fields = [(each.identity.group, field) for each in parts for field in contested_fields(each)]
-        lacks_a_say = any(group == order.RBAC or field.startswith(_SAY_PATHS) for group, field in fields)
+        lacks_a_say = any(
+            group == order.RBAC or (group == order.ESTATE.group and _may_be_in(field, _SAY_PATHS))
+            for group, field in fields
+        )
         if not all(map(is_sent, parts)) or (lacks_a_say and not (child.spec and child.spec.policy.shared != "Join")):
             scopes.update(_scope(child, live))
         if fields:
             contested.add(ref)
-    readers = {ref for each in among.inputs if not is_sent(each.declared) for ref in each.readers}
-    contested.update(ref for each in among.inputs if contested_fields(each.declared) for ref in each.readers)
+    inputs = [
+        e for e in among.inputs if not (e.declared.role is Role.CONTRIBUTOR and e.declared.identity in targetless)
+    ]
+    readers = readers_of(each for each in inputs if not is_sent(each.declared))
+    contested |= readers_of(each for each in inputs if contested_fields(each.declared))
     found = Unapplied(scopes, _shortened(contested), _shortened(readers))
     return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
+
+
+def _may_be_in(field: str, paths: tuple[str, ...]) -> bool:
+    """Where status had no room for the fields, words stand in their place."""
+    return field.startswith(paths) or not field.startswith(".")
 
 
 def all_beside(estate: EstateRef) -> EstateRef:

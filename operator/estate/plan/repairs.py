@@ -1,6 +1,6 @@
 """What earlier passes mean for this one: which records still count, and which steps must wait."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 
 from estate.model.identity import EstateRef, Identity
@@ -14,6 +14,7 @@ from estate.plan.outcome import APPLIED, WAITING, Action, Dispute, Holder, Outco
 from estate.plan.policy import Plan, Step, fingerprint, only_sharers_differ
 
 ApprovalKey = tuple[bytes, Action, str | None]
+_MAY_BE_CONTESTED = replace(APPLIED, conflicts=(Dispute(Holder("", ""), None, ("any",)),))
 
 
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
@@ -21,13 +22,20 @@ def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Id
     unapplied = status.unapplied()
     if status.rollback:  # it has left them as they were
         unapplied.update(desired.definitions.values())
-    outcomes: dict[Identity, Outcome] = {}  # others' deletes rest on a conflict, so it stands until a write ends it
+    outcome_of = outcomes_in(status)  # others' deletes rest on a conflict, so it stands until a write ends it
+    return {i: Record(d.payload, None, outcome_of(i), owed) for i, d in desired.objects.items() if i not in unapplied}
+
+
+def outcomes_in(status: Status) -> Callable[[Identity], Outcome]:
+    """Of applied objects. If the sorted list of conflicts was cut short, those from its end on may have any."""
+    listed: dict[Identity, Outcome] = {}
     for each in status.conflicts:
         dispute = Dispute(Holder(each.manager, each.operation, each.subresource or ""), None, tuple(each.fields))
-        before = outcomes.get(each.object.identity, APPLIED)
-        outcomes[each.object.identity] = replace(before, conflicts=(*before.conflicts, dispute))
-    applied = ((i, declared) for i, declared in desired.objects.items() if i not in unapplied)
-    return {i: Record(declared.payload, None, outcomes.get(i, APPLIED), owed) for i, declared in applied}
+        before = listed.get(each.object.identity, APPLIED)
+        listed[each.object.identity] = replace(before, conflicts=(*before.conflicts, dispute))
+    is_cut = status.summary and status.summary.conflicts > len(status.conflicts)
+    end = max(listed, default=None) if is_cut else None
+    return lambda identity: _MAY_BE_CONTESTED if end and identity >= end else listed.get(identity, APPLIED)
 
 
 def carried_over(records: Mapping[Identity, Record], old: Spec, new: Spec) -> Mapping[Identity, Record]:
