@@ -8,7 +8,7 @@ from tests.harness.admission import policy
 from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
-from tests.harness.manifests import config_map, contribution
+from tests.harness.manifests import config_map
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
@@ -178,14 +178,17 @@ def test_a_contested_input_still_holds_after_a_restart_while_it_cannot_be_writte
         with operator.down():
             pass
         settings.refused("ApplyFailed")
-        assert "ChildContested" in giver.declare([DROPPED]).holds(Unconfirmed=["moving"])["moving"]
+        assert "SharedInputNotApplied" in giver.declare([DROPPED]).holds(Unconfirmed=["moving"])["moving"]
 
 
-def test_a_contribution_to_variables_that_do_not_exist_delays_nothing(site):
-    site.estate("extras", [contribution("v1", "ConfigMap", "variables", data={"A": "1"})]).refused("TargetMissing")
-    site.estate("reader", [], substituteFrom=[{"configMap": "variables", "optional": True}]).ready()
-    site.estate("shop", [MOVING, DROPPED]).ready().declare([MOVING]).settled()
-    assert site.get("ConfigMap", "dropped") is None
+def test_a_conflict_ends_its_hold_when_the_input_is_only_made_if_missing(site):
+    settings = site.estate("settings", [config_map("variables")]).ready()
+    shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()
+    site.patch("ConfigMap", "variables", {"data": {"key": "by-hand"}})
+    settings.until("Conflicted", "True")
+    shop.declare([MOVING]).holds(Unconfirmed=["dropped"])
+    settings.declare([config_map("variables", annotations={"estate.dev/apply": "IfMissing"})])
+    eventually(lambda: site.get("ConfigMap", "dropped") is None)
 
 
 def test_an_estate_that_is_deleted_does_not_wait_for_its_contested_variables(site):

@@ -95,6 +95,17 @@ def test_a_new_process_knows_of_conflicts_from_status_also_where_that_was_cut_sh
     assert found.contested == ({CHILD} if contested else set())
 
 
+def test_a_restored_record_vouches_for_nothing_that_status_does_not():
+    """As in the middle of a rollout, or once a write has failed."""
+    desired = prepare([Manifest(encode(config_map("variables")), "")], ROOT, Bounds(ROOT, Scope()), CATALOG)
+    records, readers = (
+        restored_records(desired, Status(), owed=False),
+        dict.fromkeys(desired.objects, frozenset([CHILD])),
+    )
+    among = parents.unsettled(ROOT, desired, (), records, (), readers)
+    assert parents.unapplied(among, "head", records, Status(), {}, desired.objects).readers == {CHILD}
+
+
 def test_many_readers_reach_no_further_than_their_namespace():
     found = unapplied([config_map("variables")], readers=[EstateRef("home", f"reader-{n}") for n in range(201)])
     assert (found.scopes, found.readers) == (set(), {EstateRef("home", "*")})

@@ -85,3 +85,4 @@ class Record:
     seen: Observed | None  # None asks for another look
     outcome: Outcome = APPLIED
     owed: bool = False  # write it even under `drift: Report`
+    restored: bool = False  # an earlier process sent it, and we have not seen what became of that

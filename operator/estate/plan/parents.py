@@ -11,7 +11,6 @@ from pydantic import ValidationError
 from estate.model.estate import Estate, read_spec
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
-from estate.model.problem import Reason
 from estate.model.spec import RENDERED_FROM, Scope, Spec
 from estate.model.status import Status
 from estate.plan import access, order, repairs
@@ -101,7 +100,7 @@ def unsettled(
     """What `unapplied` must look at. The rest exists, and was sent as declared without a conflict."""
 
     def stands(part: Declared) -> bool:
-        record = records.get(part.identity)
+        record = _own_record(records, part)
         return record is not None and record.payload == part.payload and not record.outcome.conflicts
 
     read = (desired.objects[each] for each in desired.objects.keys() & readers.keys())
@@ -125,17 +124,16 @@ def unapplied(
 ) -> Unapplied:
     """For the revision `key`. An Estate that is being deleted is left out, since it will take nothing more."""
     unsent, outcome_of = status.unapplied(), repairs.outcomes_in(status)
-    targetless = {
-        each.object.identity for each in status.failed if each.object and each.reason == Reason.TARGET_MISSING
-    }
 
     def is_sent(part: Declared) -> bool:
         in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
-        recorded = part.identity in records and records[part.identity].payload == part.payload
+        recorded = (record := _own_record(records, part)) is not None and record.payload == part.payload
         return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
 
     def contested_fields(part: Declared) -> list[str]:
-        outcome = records[part.identity].outcome if part.identity in records else outcome_of(part.identity)
+        if part.timing.mode is ApplyMode.IF_MISSING:
+            return []  # it is not written again, so an old conflict would never end
+        outcome = record.outcome if (record := _own_record(records, part)) else outcome_of(part.identity)
         found = (field for each in outcome.conflicts for field in each.fields)
         if part.identity.group_kind == order.ESTATE:
             return [field for field in found if _may_be_in(field, _DECIDING_PATHS)]
@@ -162,13 +160,16 @@ def unapplied(
             scopes.update(_scope(child, live))
         if fields:
             contested.add(ref)
-    inputs = [
-        e for e in among.inputs if not (e.declared.role is Role.CONTRIBUTOR and e.declared.identity in targetless)
-    ]
-    readers = readers_of(each for each in inputs if not is_sent(each.declared))
-    contested |= readers_of(each for each in inputs if contested_fields(each.declared))
+    readers = readers_of(each for each in among.inputs if not is_sent(each.declared))
+    contested |= readers_of(each for each in among.inputs if contested_fields(each.declared))
     found = Unapplied(scopes, _shortened(contested), _shortened(readers))
     return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
+
+
+def _own_record(records: Mapping[Identity, Record], part: Declared) -> Record | None:
+    """A restored one would outlast a write that fails, so status speaks for it."""
+    record = records.get(part.identity)
+    return None if record is None or record.restored else record
 
 
 def _may_be_in(field: str, paths: tuple[str, ...]) -> bool:

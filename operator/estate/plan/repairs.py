@@ -22,8 +22,8 @@ def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Id
     unapplied = status.unapplied()
     if status.rollback:  # it has left them as they were
         unapplied.update(desired.definitions.values())
-    outcome_of = outcomes_in(status)  # others' deletes rest on a conflict, so it stands until a write ends it
-    return {i: Record(d.payload, None, outcome_of(i), owed) for i, d in desired.objects.items() if i not in unapplied}
+    outcome_of, applied = outcomes_in(status), (each for i, each in desired.objects.items() if i not in unapplied)
+    return {d.identity: Record(d.payload, None, outcome_of(d.identity), owed, restored=True) for d in applied}
 
 
 def outcomes_in(status: Status) -> Callable[[Identity], Outcome]:

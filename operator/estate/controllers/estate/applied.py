@@ -47,7 +47,7 @@ class Applied:
     def restore_earlier(self, objects: Mapping[Identity, Declared]) -> None:
         """These stand as the revision before declared them, since their wave has not come."""
         self._earlier, self.changes = dict(objects), self.changes + 1
-        self._records = {i: Record(each.payload, None) for i, each in objects.items()} | self._records
+        self._records = {i: Record(each.payload, None, restored=True) for i, each in objects.items()} | self._records
 
     def earlier(self, among: Collection[Identity]) -> dict[Identity, Declared]:
         """Those of them that were last sent in another form than the revision in force has."""
