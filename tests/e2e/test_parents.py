@@ -8,7 +8,7 @@ from tests.harness.admission import policy
 from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
-from tests.harness.manifests import config_map
+from tests.harness.manifests import config_map, deployment
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
@@ -198,6 +198,39 @@ def test_an_estate_that_is_deleted_does_not_wait_for_its_contested_variables(sit
     settings.until("Conflicted", "True")
     shop.delete()
     assert site.get("ConfigMap", "dropped") is None
+
+
+@pytest.mark.parametrize("makes", ["variables", "the taker"])
+def test_a_move_waits_for_a_for_each_that_fails_to_make_the_taker_or_its_variables(site, makes):
+    def entries(name, placeholder="${target.metadata.name}"):
+        variables = config_map("variables", {"NAME": name}, labels={"app": placeholder})
+        taker = child("taker", {"inline": text_of([config_map(name)])}, {"app": placeholder})
+        return [{"duck": "podspecables.duck.estate.dev", "create": variables if makes == "variables" else taker}]
+
+    site.apply(deployment("web"))
+    maker = site.estate("maker", [], forEach=entries("other")).ready()
+    if makes == "variables":
+        site.estate("taker", [config_map("${NAME}")], **READS).ready()
+    giver, uid = site.estate("giver", [DROPPED, MOVING]).ready(), site.uid("ConfigMap", "moving")
+    maker.declare(forEach=entries("moving", "${target.metadata.typo}")).holds(TargetUnknown=[makes.split()[-1]])
+    giver.declare([DROPPED]).holds(Unconfirmed=["moving"])
+    maker.declare(forEach=entries("moving"))
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_variables_whose_drift_is_only_reported_are_not_applied(site):
+    settings = site.estate("settings", [config_map("variables", {"NAME": "other"})], policy={"drift": "Report"}).ready()
+    site.estate("taker", [config_map("${NAME:=fallback}")], **READS).ready()
+    giver, uid = site.estate("giver", [DROPPED, MOVING]).ready(), site.uid("ConfigMap", "moving")
+    site.patch("ConfigMap", "variables", {"data": {"NAME": "by-hand"}})
+    settings.declare([config_map("variables", {"NAME": "moving"})]).until("Conflicted", "True")
+    site.patch("ConfigMap", "variables", {"data": {"NAME": None}})
+    settings.refused("Drifted")
+    giver.declare([DROPPED]).holds(Unconfirmed=["moving"])
+    settings.reconcile()
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
 
 
 def test_a_label_that_was_copied_with_the_variables_makes_no_supplier(site, new_site):

@@ -37,7 +37,7 @@ def unapplied(objects, applied=(), live=None, exists=True, readers=(), memory=No
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
     read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
     among = parents.unsettled(ROOT, desired, parents.children_of(desired), records, estates, read)
-    return parents.unapplied(among, "head", records, Status.model_validate(status), estates, members)
+    return parents.unapplied(among, "head", records, Status.model_validate(status), estates, members, read)
 
 
 def scopes(*given, **more):
@@ -103,7 +103,7 @@ def test_a_restored_record_vouches_for_nothing_that_status_does_not():
         dict.fromkeys(desired.objects, frozenset([CHILD])),
     )
     among = parents.unsettled(ROOT, desired, (), records, (), readers)
-    assert parents.unapplied(among, "head", records, Status(), {}, desired.objects).readers == {CHILD}
+    assert parents.unapplied(among, "head", records, Status(), {}, desired.objects, readers).readers == {CHILD}
 
 
 def test_many_readers_reach_no_further_than_their_namespace():

@@ -16,7 +16,7 @@ from estate.model.status import Status
 from estate.plan import access, order, repairs
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
-from estate.plan.outcome import Record
+from estate.plan.outcome import Record, Standing
 from estate.plan.scope import NAMESPACE, Bounds
 
 _MOST_LISTED = 200
@@ -52,6 +52,7 @@ class SharedInput(NamedTuple):
 class Unsettled(NamedTuple):
     children: Sequence[ChildEstate] = ()
     inputs: Sequence[SharedInput] = ()
+    unmade: Collection[Identity] = ()  # members that forEach could not make again, so that any change is unknown
 
 
 class Unapplied(NamedTuple):
@@ -101,7 +102,7 @@ def unsettled(
 
     def stands(part: Declared) -> bool:
         record = _own_record(records, part)
-        return record is not None and record.payload == part.payload and not record.outcome.conflicts
+        return record is not None and _has_written(record, part) and not record.outcome.conflicts
 
     read = (desired.objects[each] for each in desired.objects.keys() & readers.keys())
     return Unsettled(
@@ -121,14 +122,17 @@ def unapplied(
     status: Status,
     estates: Mapping[EstateRef, Estate],
     members: Collection[Identity],
+    read_by: Mapping[Identity, AbstractSet[EstateRef]],
 ) -> Unapplied:
     """For the revision `key`. An Estate that is being deleted is left out, since it will take nothing more."""
-    unsent, outcome_of = status.unapplied(), repairs.outcomes_in(status)
+    unsent = status.unapplied().union(each.object.identity for each in status.drifted if each.object)
+    outcome_of = repairs.outcomes_in(status)
 
     def is_sent(part: Declared) -> bool:
         in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
-        recorded = (record := _own_record(records, part)) is not None and record.payload == part.payload
-        return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
+        if (record := _own_record(records, part)) and record.payload == part.payload:
+            return in_place or _has_written(record, part)
+        return in_place or (status.applied_digest == key and part.identity not in unsent)
 
     def contested_fields(part: Declared) -> list[str]:
         if part.timing.mode is ApplyMode.IF_MISSING:
@@ -162,6 +166,10 @@ def unapplied(
             contested.add(ref)
     readers = readers_of(each for each in among.inputs if not is_sent(each.declared))
     contested |= readers_of(each for each in among.inputs if contested_fields(each.declared))
+    for identity in among.unmade:
+        readers.update(ref for ref in read_by.get(identity, ()) if not estates[ref].deleting)
+        if identity.group_kind == order.ESTATE and (made := estates.get(EstateRef(*identity[2:]))):
+            scopes.update(_globs(made.ref, made.spec.scope if isinstance(made.spec, Spec) else None))
     found = Unapplied(scopes, _shortened(contested), _shortened(readers))
     return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 
@@ -170,6 +178,11 @@ def _own_record(records: Mapping[Identity, Record], part: Declared) -> Record | 
     """A restored one would outlast a write that fails, so status speaks for it."""
     record = records.get(part.identity)
     return None if record is None or record.restored else record
+
+
+def _has_written(record: Record, part: Declared) -> bool:
+    """Under `drift: Report` a record may be of a dry run."""
+    return record.payload == part.payload and record.outcome.standing is Standing.APPLIED
 
 
 def _may_be_in(field: str, paths: tuple[str, ...]) -> bool:
@@ -191,9 +204,11 @@ def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
     if child.declared.role is not Role.OWNER and live is None:
         return ()  # a contribution creates nothing
     present = live.spec.scope if live and isinstance(live.spec, Spec) else None
-    if (scope := child.scope if child.declared.role is Role.OWNER else present) is None:
-        return _EVERYWHERE
-    return [*Bounds(child.ref, scope).namespaces, *[_CLUSTER] * scope.cluster_resources]
+    return _globs(child.ref, child.scope if child.declared.role is Role.OWNER else present)
+
+
+def _globs(estate: EstateRef, scope: Scope | None) -> Collection[str]:
+    return [*Bounds(estate, scope).namespaces, *[_CLUSTER] * scope.cluster_resources] if scope else _EVERYWHERE
 
 
 def _takes_the_same(one: object, other: object) -> bool:

@@ -125,11 +125,16 @@ class EstateState:
         stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
-        if (latest := self.source.revision) and any(among := self._unsettled_of(latest)):
-            live = self._services.directory.estates, self._services.members.of(self.estate.ref)
-            unapplied = parents.unapplied(among, latest.key, self.applied.last_sent, self.estate.status, *live)
-            return replace(answer, unapplied=unapplied)
-        return answer
+        if (latest := self.source.revision) is None:
+            return answer
+        among = self._unsettled_of(latest)
+        if latest.expansion.kept:
+            among = among._replace(unmade=latest.expansion.kept)
+        if not any(among):
+            return answer
+        directory, members = self._services.directory, self._services.members.of(self.estate.ref)
+        known = self.applied.last_sent, self.estate.status, directory.estates, members, directory.readers
+        return replace(answer, unapplied=parents.unapplied(among, latest.key, *known))
 
     def _unsettled_of(self, latest: Revision) -> parents.Unsettled:
         """Each child asks its parent, so the settled ones are not looked at every time."""
