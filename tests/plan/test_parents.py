@@ -12,6 +12,7 @@ from estate.model.spec import Scope
 from estate.model.status import Status
 from estate.plan import parents
 from estate.plan.desired import prepare
+from estate.plan.lineage import ancestors, could_add, generations
 from estate.plan.outcome import Record
 from estate.plan.repairs import restored_records
 from estate.plan.scope import Bounds
@@ -116,7 +117,7 @@ def test_many_readers_reach_no_further_than_their_namespace():
     [({}, 1), ({"a": "b", "b": "c"}, 3), ({"a": "a"}, 1), ({"a": "bc", "b": "ac", "c": "ab"}, 1)],
 )
 def test_generations_are_the_longest_line_and_a_circle_is_one(lineage, expected):
-    assert parents.generations(set("abc"), "ours", lineage) == expected
+    assert generations(set("abc"), "ours", lineage) == expected
 
 
 def test_a_contribution_reaches_as_far_as_its_target():
@@ -151,7 +152,7 @@ def test_every_namespace_is_not_the_cluster():
 
 def test_ancestors_end_at_an_estate_that_is_its_own_parent():
     lineage = {"child": ["team"], "team": ["root"], "root": ["root"], "other": ["stranger"]}
-    assert parents.ancestors(["child"], lineage) == {"team", "root"}
+    assert ancestors(["child"], lineage) == {"team", "root"}
 
 
 @pytest.mark.parametrize(
@@ -170,5 +171,5 @@ def test_only_those_that_live_among_us_could_add_an_estate(able, expected):
 
     [ours, adopted] = refs("shop/ours", "home/adopted")
     lineage = {ours: [ROOT], adopted: refs("far/root")}
-    found = parents.could_add([ours], ["objects"], ["operator"], lineage, lambda each: refs(*able.get(each, ())))
+    found = could_add([ours], ["objects"], ["operator"], lineage, lambda each: refs(*able.get(each, ())))
     assert set(map(str, found)) == expected

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from estate.plan import cascade, leaving, needs, parents, pruning
+from estate.plan import cascade, leaving, needs, parents, peers, pruning
 from estate.plan.confirmation import Confirmation
 from estate.plan.peers import Takers
 from tests.plan.pruning_model import Model
@@ -45,7 +45,7 @@ FAULTS = {
     "our own source": (Confirmation, "_own_answer", lambda self: {}),
     "the other Estates": (Takers, "of", lambda self, identity: {}),
     "a failed answer": (Takers, "of", ignoring_doubt),
-    "the parent": (parents, "ancestors", lambda *_: set()),
+    "the parent": (peers, "ancestors", lambda *_: set()),
     "its unapplied child": (parents, "reach", lambda *_: False),
     "a new list": (Confirmation, "_is_listed", lambda *_: True),
     "a new round after a hold": (pruning, "_in_round", lambda hold: True),

@@ -26,6 +26,7 @@ from estate.plan import conflicts, own_inputs, parents, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
+from estate.plan.lineage import ancestors, could_add
 from estate.plan.order import ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.rendered import declared_by_status
@@ -185,8 +186,8 @@ class Peers:
         news, above = survey.answers, dict[EstateRef, Answer]()
         while True:  # each answer may name suppliers, who count as parents
             lineage |= {r: (*of_child.get(r, ()), *each.suppliers) for r, each in news.items() if each.suppliers}
-            others = parents.could_add(concerned, namespaces, trusted, lineage, able_in)
-            found = others.union([ours], parents.ancestors(concerned | others, lineage)) - above.keys()
+            others = could_add(concerned, namespaces, trusted, lineage, able_in)
+            found = others.union([ours], ancestors(concerned | others, lineage)) - above.keys()
             above |= (news := {ref: answer(ref) for ref in found if ref in known and not known[ref].deleting})
             if not any(each.suppliers for each in news.values()):
                 return replace(survey, parents=lineage, of_parents=above, able=able)

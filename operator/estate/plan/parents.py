@@ -1,7 +1,7 @@
 """An Estate answers with its present spec, inputs and rights. Another's head may change those, or add an Estate."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -25,8 +25,6 @@ _EVERYWHERE = frozenset(["*", _CLUSTER])
 _DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_each")
 _DECIDING_PATHS = tuple(f".spec.{Spec.model_fields[name].alias}" for name in _DECIDING)
 _SAY_PATHS = ".spec.scope", ".spec.policy.shared", ".spec.serviceAccountName"  # whether it could take an object
-
-Lineage = Mapping[EstateRef, Collection[EstateRef]]  # the parents and suppliers of each Estate that has any
 
 
 class ChildEstate(NamedTuple):
@@ -223,45 +221,3 @@ def namespaces_of(objects: Collection[Identity]) -> set[str]:
 
 def reach(scopes: Collection[str], namespaces: Collection[str]) -> bool:
     return any(fnmatchcase(each, glob) if each else glob == _CLUSTER for each in namespaces for glob in scopes)
-
-
-def could_add(
-    estates: Collection[EstateRef],
-    namespaces: Collection[str],
-    trusted: Collection[str],
-    lineage: Lineage,
-    able_in: Callable[[str], Iterable[EstateRef]],
-) -> set[EstateRef]:
-    """Those that could put a new Estate beside these or their parents, or into the `namespaces`.
-
-    `able_in` gives those whose scope allows that. Only one that lives among them counts, so no stranger does.
-    """
-    found: set[EstateRef] = set()
-    while lineage:
-        family = [*estates, *found]
-        homes = {ref.namespace for ref in (*family, *ancestors(family, lineage))}
-        able = {ref for each in homes.union(namespaces) for ref in able_in(each)}
-        if not (more := {ref for ref in able - found if ref.namespace in homes or ref.namespace in trusted}):
-            break
-        found |= more
-    return found
-
-
-def ancestors(estates: Iterable[EstateRef], lineage: Lineage) -> set[EstateRef]:
-    found, level = set[EstateRef](), estates
-    while level := _parents_of(level, lineage) - found:
-        found |= level
-    return found
-
-
-def generations(estates: AbstractSet[EstateRef], ours: EstateRef, lineage: Lineage) -> int:
-    """The longest line of parents among these. We have applied our own children already."""
-    level, seen = estates - {ours}, list[AbstractSet[EstateRef]]()
-    while level and level not in seen:  # Estates that supply each other are one generation
-        seen.append(level)
-        level = {each for ref in level for each in lineage.get(ref, ()) if each != ref and each in estates}
-    return len(seen)
-
-
-def _parents_of(estates: Iterable[EstateRef], lineage: Lineage) -> set[EstateRef]:
-    return set[EstateRef]().union(*filter(None, map(lineage.get, estates)))

@@ -10,7 +10,7 @@ from estate.model.identity import EstateRef, Identity, Kind
 from estate.model.pattern import Pattern
 from estate.model.spec import Spec
 from estate.plan import parents
-from estate.plan.parents import Lineage
+from estate.plan.lineage import Lineage, ancestors, could_add, generations
 from estate.plan.scope import NAMESPACE, Bounds, is_glob
 from estate.plan.subject import Subject
 
@@ -174,8 +174,8 @@ class Takers:
         survey, ours = self._survey, self._ours
         namespaces, concerned = parents.namespaces_of(keys), {ours, *takers} if keys else set()
         lineage, able_in = survey.parents, lambda namespace: survey.able.get(namespace, ())
-        adding = parents.could_add(concerned, namespaces, self._trusted, lineage, able_in)
-        upper = (adding - concerned).union(parents.ancestors(concerned | adding, lineage), concerned & {ours})
+        adding = could_add(concerned, namespaces, self._trusted, lineage, able_in)
+        upper = (adding - concerned).union(ancestors(concerned | adding, lineage), concerned & {ours})
         above = {ref: _as_parent(survey.of_parents[ref]) for ref in sorted(upper) if ref in survey.of_parents}
         family = concerned | upper
         # A child whose scope has one of these Estates may change it, or put another beside it.
@@ -191,7 +191,7 @@ class Takers:
                 children[ref] = CHILD_CONTESTED
         answers = excusing({**above, ours: Answer(ALWAYS), **takers, **(own or {})}, excused)
         answers |= {ref: replace(answers[ref], doubt=answers[ref].doubt or _TARGET_UNKNOWN) for ref in unsure}
-        return Asked(answers, above.keys(), parents.generations(adding.union(above), ours, lineage), children)
+        return Asked(answers, above.keys(), generations(adding.union(above), ours, lineage), children)
 
     def unsure(self, objects: Collection[Identity]) -> frozenset[EstateRef]:
         """Those whose forEach might make one of them."""
