@@ -233,6 +233,20 @@ def test_variables_whose_drift_is_only_reported_are_not_applied(site):
     assert site.uid("ConfigMap", "moving") == uid
 
 
+def test_variables_whose_repair_is_refused_hold_what_they_would_move(site):
+    settings = site.estate("settings", [config_map("variables", {"NAME": "moving", "other": "1"})]).ready()
+    taker, giver = site.estate("taker", [], **READS).ready(), site.estate("giver", [DROPPED, MOVING]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    with policy(site, "ConfigMap", "variables", "UPDATE", allowed="has(object.data) && !('NAME' in object.data)"):
+        site.patch("ConfigMap", "variables", {"data": {"NAME": None}})
+        settings.refused("ApplyFailed")
+        taker.declare([config_map("${NAME:=fallback}")]).ready()
+        giver.declare([DROPPED]).holds(Unconfirmed=["moving"])
+    eventually(lambda: "failed" not in settings.reconcile().status)
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
 def test_a_label_that_was_copied_with_the_variables_makes_no_supplier(site, new_site):
     stranger = new_site()
     theirs = stranger.estate("theirs", [config_map("variables")]).ready()

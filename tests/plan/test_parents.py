@@ -37,7 +37,9 @@ def unapplied(objects, applied=(), live=None, exists=True, readers=(), memory=No
     members = desired.objects if exists else ()
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
     read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
-    among = parents.unsettled(ROOT, desired, parents.children_of(desired), records, estates, read)
+    among = parents.unsettled(
+        ROOT, desired, parents.children_of(desired), records, estates, read, Status.model_validate(status)
+    )
     return parents.unapplied(among, "head", records, Status.model_validate(status), estates, members, read)
 
 
@@ -96,6 +98,28 @@ def test_a_new_process_knows_of_conflicts_from_status_also_where_that_was_cut_sh
     assert found.contested == ({CHILD} if contested else set())
 
 
+@pytest.mark.parametrize("entries", ["failed", "drifted"])
+@pytest.mark.parametrize(("listed", "total", "held"), [("variables", 1, True), ("other", 1, False), ("other", 2, True)])
+def test_an_input_that_was_applied_counts_again_when_it_is_not_repaired(entries, listed, total, held):
+    about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": listed}
+    status = {entries: [{"object": about, "reason": "", "message": ""}], "summary": {entries: total}}
+    found = unapplied([config_map("variables")], ["variables"], readers=[CHILD], **status)
+    assert found.contested == ({CHILD} if held else set())
+
+
+@pytest.mark.parametrize(
+    ("edit", "expected"),
+    [
+        ({"interval": "1h"}, (set(), set())),
+        ({"source": {"inline": "# by hand"}}, (set(), {CHILD})),
+        ({"policy": {"shared": "Refuse"}}, ({"home"}, {CHILD})),
+    ],
+)
+def test_a_child_that_has_drifted_reaches_as_far_as_if_it_were_contested(edit, expected):
+    drifted = [FAILED | {"reason": "", "message": ""}]
+    assert unapplied([child()], ["child"], live=child(**edit), drifted=drifted)[:2] == expected
+
+
 def test_a_restored_record_vouches_for_nothing_that_status_does_not():
     """As in the middle of a rollout, or once a write has failed."""
     desired = prepare([Manifest(encode(config_map("variables")), "")], ROOT, Bounds(ROOT, Scope()), CATALOG)
@@ -103,7 +127,7 @@ def test_a_restored_record_vouches_for_nothing_that_status_does_not():
         restored_records(desired, Status(), owed=False),
         dict.fromkeys(desired.objects, frozenset([CHILD])),
     )
-    among = parents.unsettled(ROOT, desired, (), records, (), readers)
+    among = parents.unsettled(ROOT, desired, (), records, (), readers, Status())
     assert parents.unapplied(among, "head", records, Status(), {}, desired.objects, readers).readers == {CHILD}
 
 

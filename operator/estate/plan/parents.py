@@ -1,7 +1,7 @@
 """An Estate answers with its present spec, inputs and rights. Another's head may change those, or add an Estate."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from estate.model.estate import Estate, read_spec
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.spec import RENDERED_FROM, Scope, Spec
-from estate.model.status import Status
+from estate.model.status import Status, Summary
 from estate.plan import access, order, repairs
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
@@ -95,12 +95,16 @@ def unsettled(
     records: Mapping[Identity, Record],
     estates: Collection[EstateRef],
     readers: Mapping[Identity, AbstractSet[EstateRef]],
+    status: Status,
 ) -> Unsettled:
     """What `unapplied` must look at. The rest exists, and was sent as declared without a conflict."""
+    is_amiss = _amiss_in(status)
 
     def stands(part: Declared) -> bool:
         record = _own_record(records, part)
-        return record is not None and _has_written(record, part) and not record.outcome.conflicts
+        if record is None or record.payload != part.payload or is_amiss(part.identity):
+            return False
+        return record.outcome.standing is Standing.APPLIED and not record.outcome.conflicts
 
     read = (desired.objects[each] for each in desired.objects.keys() & readers.keys())
     return Unsettled(
@@ -123,20 +127,20 @@ def unapplied(
     read_by: Mapping[Identity, AbstractSet[EstateRef]],
 ) -> Unapplied:
     """For the revision `key`. An Estate that is being deleted is left out, since it will take nothing more."""
-    unsent = status.unapplied().union(each.object.identity for each in status.drifted if each.object)
-    outcome_of = repairs.outcomes_in(status)
+    unsent, outcome_of, is_amiss = status.unapplied(), repairs.outcomes_in(status), _amiss_in(status)
 
     def is_sent(part: Declared) -> bool:
         in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
-        if (record := _own_record(records, part)) and record.payload == part.payload:
-            return in_place or _has_written(record, part)
-        return in_place or (status.applied_digest == key and part.identity not in unsent)
+        recorded = (record := _own_record(records, part)) is not None and record.payload == part.payload
+        return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
 
     def contested_fields(part: Declared) -> list[str]:
         if part.timing.mode is ApplyMode.IF_MISSING:
             return []  # it is not written again, so an old conflict would never end
         outcome = record.outcome if (record := _own_record(records, part)) else outcome_of(part.identity)
-        found = (field for each in outcome.conflicts for field in each.fields)
+        found = [field for each in outcome.conflicts for field in each.fields]
+        if outcome.standing is Standing.DRIFTED or is_amiss(part.identity):
+            found += _differing(part, estates)
         if part.identity.group_kind == order.ESTATE:
             return [field for field in found if _may_be_in(field, _DECIDING_PATHS)]
         return [field for field in found if not field.startswith(".metadata.")]
@@ -178,9 +182,24 @@ def _own_record(records: Mapping[Identity, Record], part: Declared) -> Record | 
     return None if record is None or record.restored else record
 
 
-def _has_written(record: Record, part: Declared) -> bool:
-    """Under `drift: Report` a record may be of a dry run."""
-    return record.payload == part.payload and record.outcome.standing is Standing.APPLIED
+def _amiss_in(status: Status) -> Callable[[Identity], bool]:
+    """Whatever was once sent, it may not stand so now: a repair has failed, or drift is only reported."""
+    listed, summary = set[Identity](), status.summary or Summary()
+    ends = []  # of the sorted lists that were cut short
+    for entries, total in ((status.failed, summary.failed), (status.held, 0), (status.drifted, summary.drifted)):
+        listed.update(identities := [each.object.identity for each in entries if each.object])
+        ends += [max(identities)] if identities and total > len(entries) else []
+    return lambda identity: identity in listed or any(identity > end for end in ends)
+
+
+def _differing(part: Declared, estates: Mapping[EstateRef, Estate]) -> list[str]:
+    """Only of an Estate do we know the live values."""
+    live = estates.get(EstateRef(*part.identity[2:])) if part.identity.group_kind == order.ESTATE else None
+    if not (live and isinstance(live.spec, Spec) and isinstance(spec := read_spec(part.body().get("spec")), Spec)):
+        return ["any"]
+    deciding = zip(_DECIDING, _DECIDING_PATHS, strict=True)
+    found = [path for name, path in deciding if getattr(spec, name) != getattr(live.spec, name)]
+    return found + [".spec.policy.shared"] * (spec.policy.shared != live.spec.policy.shared)
 
 
 def _may_be_in(field: str, paths: tuple[str, ...]) -> bool:
