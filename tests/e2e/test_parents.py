@@ -233,16 +233,19 @@ def test_variables_whose_drift_is_only_reported_are_not_applied(site):
     assert site.uid("ConfigMap", "moving") == uid
 
 
-def test_variables_whose_repair_is_refused_hold_what_they_would_move(site):
-    settings = site.estate("settings", [config_map("variables", {"NAME": "moving", "other": "1"})]).ready()
-    taker, giver = site.estate("taker", [], **READS).ready(), site.estate("giver", [DROPPED, MOVING]).ready()
-    uid = site.uid("ConfigMap", "moving")
-    with policy(site, "ConfigMap", "variables", "UPDATE", allowed="has(object.data) && !('NAME' in object.data)"):
-        site.patch("ConfigMap", "variables", {"data": {"NAME": None}})
+@pytest.mark.parametrize("then", [{}, {"suspend": True}], ids=["as it is", "suspended"])
+def test_variables_whose_repair_is_refused_hold_what_they_would_move(site, then):
+    variables = config_map("variables", {"NAME": "moving"})
+    settings = site.estate("settings", [variables], conflicts={"force": ["kubectl*"]}).ready()
+    giver, uid = site.estate("giver", [DROPPED, MOVING]).ready(), site.uid("ConfigMap", "moving")
+    with policy(site, "ConfigMap", "variables", "UPDATE", allowed="has(object.data) && object.data.NAME == 'by-hand'"):
+        site.patch("ConfigMap", "variables", {"data": {"NAME": "by-hand"}})
         settings.refused("ApplyFailed")
-        taker.declare([config_map("${NAME:=fallback}")]).ready()
+        settings.declare(**then).refused("Suspended" if then else "ApplyFailed")
+        site.estate("taker", [config_map("${NAME}")], **READS).ready()
         giver.declare([DROPPED]).holds(Unconfirmed=["moving"])
-    eventually(lambda: "failed" not in settings.reconcile().status)
+    settings.declare(suspend=False)
+    eventually(lambda: settings.reconcile() and site.get("ConfigMap", "variables")["data"] == variables["data"])
     giver.settled()
     assert site.uid("ConfigMap", "moving") == uid
 

@@ -37,9 +37,7 @@ def unapplied(objects, applied=(), live=None, exists=True, readers=(), memory=No
     members = desired.objects if exists else ()
     estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
     read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
-    among = parents.unsettled(
-        ROOT, desired, parents.children_of(desired), records, estates, read, Status.model_validate(status)
-    )
+    among = parents.unsettled(ROOT, desired, parents.children_of(desired), records, estates, read)
     return parents.unapplied(among, "head", records, Status.model_validate(status), estates, members, read)
 
 
@@ -98,12 +96,11 @@ def test_a_new_process_knows_of_conflicts_from_status_also_where_that_was_cut_sh
     assert found.contested == ({CHILD} if contested else set())
 
 
-@pytest.mark.parametrize("entries", ["failed", "drifted"])
 @pytest.mark.parametrize(("listed", "total", "held"), [("variables", 1, True), ("other", 1, False), ("other", 2, True)])
-def test_an_input_that_was_applied_counts_again_when_it_is_not_repaired(entries, listed, total, held):
+def test_a_new_process_knows_of_drift_from_status_also_where_that_was_cut_short(listed, total, held):
     about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": listed}
-    status = {entries: [{"object": about, "reason": "", "message": ""}], "summary": {entries: total}}
-    found = unapplied([config_map("variables")], ["variables"], readers=[CHILD], **status)
+    status = {"drifted": [{"object": about, "reason": "", "message": ""}], "summary": {"drifted": total}}
+    found = unapplied([config_map("variables")], readers=[CHILD], memory="none", appliedDigest="head", **status)
     assert found.contested == ({CHILD} if held else set())
 
 
@@ -117,7 +114,9 @@ def test_an_input_that_was_applied_counts_again_when_it_is_not_repaired(entries,
 )
 def test_a_child_that_has_drifted_reaches_as_far_as_if_it_were_contested(edit, expected):
     drifted = [FAILED | {"reason": "", "message": ""}]
-    assert unapplied([child()], ["child"], live=child(**edit), drifted=drifted)[:2] == expected
+    assert (
+        unapplied([child()], live=child(**edit), memory="none", appliedDigest="head", drifted=drifted)[:2] == expected
+    )
 
 
 def test_a_restored_record_vouches_for_nothing_that_status_does_not():
@@ -127,7 +126,7 @@ def test_a_restored_record_vouches_for_nothing_that_status_does_not():
         restored_records(desired, Status(), owed=False),
         dict.fromkeys(desired.objects, frozenset([CHILD])),
     )
-    among = parents.unsettled(ROOT, desired, (), records, (), readers, Status())
+    among = parents.unsettled(ROOT, desired, (), records, (), readers)
     assert parents.unapplied(among, "head", records, Status(), {}, desired.objects, readers).readers == {CHILD}
 
 

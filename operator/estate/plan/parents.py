@@ -12,7 +12,7 @@ from estate.model.estate import Estate, read_spec
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.spec import RENDERED_FROM, Scope, Spec
-from estate.model.status import Status, Summary
+from estate.model.status import Status
 from estate.plan import access, order, repairs
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared, Desired
@@ -95,16 +95,14 @@ def unsettled(
     records: Mapping[Identity, Record],
     estates: Collection[EstateRef],
     readers: Mapping[Identity, AbstractSet[EstateRef]],
-    status: Status,
 ) -> Unsettled:
     """What `unapplied` must look at. The rest exists, and was sent as declared without a conflict."""
-    is_amiss = _amiss_in(status)
 
     def stands(part: Declared) -> bool:
         record = _own_record(records, part)
-        if record is None or record.payload != part.payload or is_amiss(part.identity):
+        if record is None or record.payload != part.payload:
             return False
-        return record.outcome.standing is Standing.APPLIED and not record.outcome.conflicts
+        return not (record.outcome.conflicts or _is_unrepaired(record))
 
     read = (desired.objects[each] for each in desired.objects.keys() & readers.keys())
     return Unsettled(
@@ -127,7 +125,7 @@ def unapplied(
     read_by: Mapping[Identity, AbstractSet[EstateRef]],
 ) -> Unapplied:
     """For the revision `key`. An Estate that is being deleted is left out, since it will take nothing more."""
-    unsent, outcome_of, is_amiss = status.unapplied(), repairs.outcomes_in(status), _amiss_in(status)
+    unsent, outcome_of, has_drifted = status.unapplied(), repairs.outcomes_in(status), _drifted_in(status)
 
     def is_sent(part: Declared) -> bool:
         in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
@@ -139,7 +137,7 @@ def unapplied(
             return []  # it is not written again, so an old conflict would never end
         outcome = record.outcome if (record := _own_record(records, part)) else outcome_of(part.identity)
         found = [field for each in outcome.conflicts for field in each.fields]
-        if outcome.standing is Standing.DRIFTED or is_amiss(part.identity):
+        if _is_unrepaired(record) if record else has_drifted(part.identity):
             found += _differing(part, estates)
         if part.identity.group_kind == order.ESTATE:
             return [field for field in found if _may_be_in(field, _DECIDING_PATHS)]
@@ -182,14 +180,16 @@ def _own_record(records: Mapping[Identity, Record], part: Declared) -> Record | 
     return None if record is None or record.restored else record
 
 
-def _amiss_in(status: Status) -> Callable[[Identity], bool]:
-    """Whatever was once sent, it may not stand so now: a repair has failed, or drift is only reported."""
-    listed, summary = set[Identity](), status.summary or Summary()
-    ends = []  # of the sorted lists that were cut short
-    for entries, total in ((status.failed, summary.failed), (status.held, 0), (status.drifted, summary.drifted)):
-        listed.update(identities := [each.object.identity for each in entries if each.object])
-        ends += [max(identities)] if identities and total > len(entries) else []
-    return lambda identity: identity in listed or any(identity > end for end in ends)
+def _is_unrepaired(record: Record) -> bool:
+    return record.unrepaired or record.outcome.standing is Standing.DRIFTED
+
+
+def _drifted_in(status: Status) -> Callable[[Identity], bool]:
+    """If the sorted list was cut short, those after its end may have."""
+    listed = {each.object.identity for each in status.drifted if each.object}
+    is_cut = status.summary and status.summary.drifted > len(status.drifted)
+    end = max(listed, default=None) if is_cut else None
+    return lambda identity: identity in listed or (end is not None and identity > end)
 
 
 def _differing(part: Declared, estates: Mapping[EstateRef, Estate]) -> list[str]:

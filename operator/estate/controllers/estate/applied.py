@@ -11,7 +11,7 @@ from estate.model.observed import Observed
 from estate.model.status import Status
 from estate.plan import backoff, repairs
 from estate.plan.desired import Declared
-from estate.plan.outcome import APPLIED, Outcome, Record, Standing
+from estate.plan.outcome import APPLIED, Outcome, Record, Standing, notable
 from estate.plan.policy import Step
 
 
@@ -116,6 +116,13 @@ class Applied:
         elif self._repeats and not step.again:
             self._repeats.pop((identity, True), None)
             self._repeats.pop((identity, False), None)
+
+    def ended_with(self, outcomes: Mapping[Identity, Outcome]) -> None:
+        """A record outlasts a repair that fails or is not tried. Other Estates must not take it for the present."""
+        for identity, outcome in notable(outcomes).items():
+            if outcome.standing in (Standing.FAILED, Standing.HELD) and (record := self._records.get(identity)):
+                self._records[identity] = replace(record, seen=None, unrepaired=True)  # until it is sent again
+                self.changes += 1
 
     def has_seen(self, live: Observed) -> bool:
         seen = (record := self._records.get(live.identity)) and record.seen

@@ -141,10 +141,8 @@ class EstateState:
         applied, directory = self.applied, self._services.directory
         if not (latest.children or directory.readers):
             return _SETTLED
-        if self._unsettled[0] != (
-            basis := (latest.key, applied, applied.changes, directory.changes, self.estate.status)
-        ):
-            known = applied.last_sent, directory.estates, directory.readers, self.estate.status
+        if self._unsettled[0] != (basis := (latest.key, applied, applied.changes, directory.changes)):
+            known = applied.last_sent, directory.estates, directory.readers
             self._unsettled = basis, parents.unsettled(self.estate.ref, latest.desired, latest.children, *known)
         return self._unsettled[1]
 
