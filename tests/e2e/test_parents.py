@@ -250,6 +250,21 @@ def test_variables_whose_repair_is_refused_hold_what_they_would_move(site, then)
     assert site.uid("ConfigMap", "moving") == uid
 
 
+def test_variables_whose_repair_awaits_approval_hold_what_they_would_move(site):
+    spec = {"approval": "Manual", "policy": {"existing": "Adopt"}, "conflicts": {"force": ["kubectl*"]}}
+    settings = site.estate("settings", [config_map("variables", {"NAME": "moving"})], **spec)
+    settings.approve()
+    settings.ready()
+    giver, path = (
+        site.estate("giver", [DROPPED, MOVING]).ready(),
+        site.kube.path("ConfigMap", "variables", site.namespace),
+    )
+    site.kube.request("PUT", path, config_map("variables", {"NAME": "by-hand"}), query={"fieldManager": "kubectl"})
+    settings.refused("AwaitingApproval")
+    site.estate("taker", [config_map("${NAME}")], **READS).ready()
+    assert "ChildContested" in giver.declare([DROPPED]).holds(Unconfirmed=["moving"])["moving"]
+
+
 def test_a_label_that_was_copied_with_the_variables_makes_no_supplier(site, new_site):
     stranger = new_site()
     theirs = stranger.estate("theirs", [config_map("variables")]).ready()

@@ -119,6 +119,25 @@ def test_a_child_that_has_drifted_reaches_as_far_as_if_it_were_contested(edit, e
     )
 
 
+@pytest.mark.parametrize(
+    ("scope", "expected"),
+    [({}, {"home"}), ({"namespaces": ["a", "${target.metadata.name}"], "clusterResources": True}, {"a", ""})],
+)
+def test_a_child_that_for_each_fails_to_make_reaches_as_far_as_its_template_spells_out(scope, expected):
+    live = {CHILD: Estate.of(child(scope={"namespaces": ["*"]}) | {"metadata": CHILD._asdict()})}
+    among = parents.Unsettled(unmade=[CHILD.identity], templates=[None, config_map("other"), child(scope=scope)])
+    assert parents.unapplied(among, "head", {}, Status(), live, (), {})[:2] == (expected, {CHILD})
+
+
+@pytest.mark.parametrize("exists", [True, False])
+def test_an_input_that_is_only_made_if_missing_counts_while_it_is_missing(exists):
+    about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": "variables"}
+    status = {"appliedDigest": "head", "drifted": [{"object": about, "reason": "Missing", "message": ""}]}
+    variables = config_map("variables", annotations={"estate.dev/apply": "IfMissing"})
+    found = unapplied([variables], exists=exists, readers=[CHILD], memory="none", **status)
+    assert found.contested == (set() if exists else {CHILD})
+
+
 def test_a_restored_record_vouches_for_nothing_that_status_does_not():
     """As in the middle of a rollout, or once a write has failed."""
     desired = prepare([Manifest(encode(config_map("variables")), "")], ROOT, Bounds(ROOT, Scope()), CATALOG)

@@ -86,4 +86,4 @@ class Record:
     outcome: Outcome = APPLIED
     owed: bool = False  # write it even under `drift: Report`
     restored: bool = False  # an earlier process sent it, and we have not seen what became of that
-    unrepaired: bool = False  # the object has failed since
+    unrepaired: bool = False  # it has needed a repair since, which failed or waits

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from estate.model.estate import Estate, read_spec
 from estate.model.identity import EstateRef, Identity
+from estate.model.json import dig
 from estate.model.marker import Role
 from estate.model.spec import RENDERED_FROM, Scope, Spec
 from estate.model.status import Status
@@ -51,6 +52,7 @@ class Unsettled(NamedTuple):
     children: Sequence[ChildEstate] = ()
     inputs: Sequence[SharedInput] = ()
     unmade: Collection[Identity] = ()  # members that forEach could not make again, so that any change is unknown
+    templates: Sequence[object] = ()  # that it makes them from
 
 
 class Unapplied(NamedTuple):
@@ -127,13 +129,15 @@ def unapplied(
     """For the revision `key`. An Estate that is being deleted is left out, since it will take nothing more."""
     unsent, outcome_of, has_drifted = status.unapplied(), repairs.outcomes_in(status), _drifted_in(status)
 
+    def is_in_place(part: Declared) -> bool:
+        return part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
+
     def is_sent(part: Declared) -> bool:
-        in_place = part.timing.mode is ApplyMode.IF_MISSING and part.identity in members
         recorded = (record := _own_record(records, part)) is not None and record.payload == part.payload
-        return in_place or recorded or (status.applied_digest == key and part.identity not in unsent)
+        return is_in_place(part) or recorded or (status.applied_digest == key and part.identity not in unsent)
 
     def contested_fields(part: Declared) -> list[str]:
-        if part.timing.mode is ApplyMode.IF_MISSING:
+        if is_in_place(part):
             return []  # it is not written again, so an old conflict would never end
         outcome = record.outcome if (record := _own_record(records, part)) else outcome_of(part.identity)
         found = [field for each in outcome.conflicts for field in each.fields]
@@ -168,8 +172,9 @@ def unapplied(
     contested |= readers_of(each for each in among.inputs if contested_fields(each.declared))
     for identity in among.unmade:
         readers.update(ref for ref in read_by.get(identity, ()) if not estates[ref].deleting)
-        if identity.group_kind == order.ESTATE and (made := estates.get(EstateRef(*identity[2:]))):
-            scopes.update(_globs(made.ref, made.spec.scope if isinstance(made.spec, Spec) else None))
+        if identity.group_kind == order.ESTATE:
+            contested.add(EstateRef(*identity[2:]))
+            scopes.update(glob for each in among.templates for glob in _template_scope(each, identity.namespace))
     found = Unapplied(scopes, _shortened(contested), _shortened(readers))
     return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 
@@ -221,11 +226,19 @@ def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
     if child.declared.role is not Role.OWNER and live is None:
         return ()  # a contribution creates nothing
     present = live.spec.scope if live and isinstance(live.spec, Spec) else None
-    return _globs(child.ref, child.scope if child.declared.role is Role.OWNER else present)
+    if (scope := child.scope if child.declared.role is Role.OWNER else present) is None:
+        return _EVERYWHERE
+    return [*Bounds(child.ref, scope).namespaces, *[_CLUSTER] * scope.cluster_resources]
 
 
-def _globs(estate: EstateRef, scope: Scope | None) -> Collection[str]:
-    return [*Bounds(estate, scope).namespaces, *[_CLUSTER] * scope.cluster_resources] if scope else _EVERYWHERE
+def _template_scope(template: object, namespace: str) -> list[str]:
+    """As far as it is spelled out. A tenant decides what a placeholder stands for, and the live scope."""
+    if dig(template, "kind") != order.ESTATE.name:
+        return []
+    scope = dig(template, "spec", "scope")
+    named = found if isinstance(found := dig(scope, "namespaces"), list) and found else [namespace]
+    literal = [each for each in named if isinstance(each, str) and "${" not in each]
+    return literal + [_CLUSTER] * (dig(scope, "clusterResources") is True)
 
 
 def _takes_the_same(one: object, other: object) -> bool:

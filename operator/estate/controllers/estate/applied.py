@@ -10,9 +10,11 @@ from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.status import Status
 from estate.plan import backoff, repairs
-from estate.plan.desired import Declared
+from estate.plan.desired import Declared, Desired
 from estate.plan.outcome import APPLIED, Outcome, Record, Standing, notable
 from estate.plan.policy import Step
+
+_RECORDED = Standing.APPLIED, Standing.DRIFTED
 
 
 class Applied:
@@ -107,7 +109,7 @@ class Applied:
 
     def sent(self, step: Step, result: Result, seen: Observed | None, manager: str) -> None:
         identity, outcome = step.declared.identity, APPLIED if result.outcome == APPLIED else result.outcome  # one copy
-        if outcome.standing in (Standing.APPLIED, Standing.DRIFTED):
+        if outcome.standing in _RECORDED:
             self._records[identity] = Record(step.declared.payload, seen, outcome)
             self.changes += 1
         if result.changed and backoff.restored(step, seen, manager):
@@ -117,10 +119,12 @@ class Applied:
             self._repeats.pop((identity, True), None)
             self._repeats.pop((identity, False), None)
 
-    def ended_with(self, outcomes: Mapping[Identity, Outcome]) -> None:
-        """A record outlasts a repair that fails or is not tried. Other Estates must not take it for the present."""
-        for identity, outcome in notable(outcomes).items():
-            if outcome.standing in (Standing.FAILED, Standing.HELD) and (record := self._records.get(identity)):
+    def ended_with(self, desired: Desired, outcomes: Mapping[Identity, Outcome]) -> None:
+        """A record outlasts a repair that fails or waits. Other Estates must not take it for the present."""
+        unsent = (i for i, each in notable(outcomes).items() if each.standing not in _RECORDED)
+        for identity in unsent:
+            record, declared = self._records.get(identity), desired.objects.get(identity)
+            if record and declared and record.payload == declared.payload:
                 self._records[identity] = replace(record, seen=None, unrepaired=True)  # until it is sent again
                 self.changes += 1
 

@@ -129,7 +129,7 @@ class EstateState:
             return answer
         among = self._unsettled_of(latest)
         if latest.expansion.kept:
-            among = among._replace(unmade=latest.expansion.kept)
+            among = among._replace(unmade=latest.expansion.kept, templates=[e.create for e in latest.spec.for_each])
         if not any(among):
             return answer
         directory, members = self._services.directory, self._services.members.of(self.estate.ref)
