@@ -1,5 +1,7 @@
 """A parent's head may add or change an Estate that would take an orphan. Until it is applied, the orphan is held."""
 
+from contextlib import nullcontext
+
 import pytest
 
 from estate.model.identity import EstateRef
@@ -263,6 +265,35 @@ def test_variables_whose_repair_awaits_approval_hold_what_they_would_move(site):
     settings.refused("AwaitingApproval")
     site.estate("taker", [config_map("${NAME}")], **READS).ready()
     assert "ChildContested" in giver.declare([DROPPED]).holds(Unconfirmed=["moving"])["moving"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("edited", ["variables", "the taker"])
+def test_a_move_waits_for_a_suspended_parent_to_undo_a_hand_edit(site, operator, edited, restart):
+    source = {"inline": text_of([config_map("${NAME}${END}")])}
+    declared = [config_map("variables", {"NAME": "mov"}), child("taker", source, substitute={"END": "ing"}, **READS)]
+    parent = site.estate("parent", declared, conflicts={"force": ["kubectl*"]}, wait=True).ready()
+    giver, uid = site.estate("giver", [DROPPED, MOVING]).ready(), site.uid("ConfigMap", "moving")
+    parent.declare(suspend=True).refused("Suspended")
+    with operator.down() if restart else nullcontext():
+        if edited == "variables":
+            site.patch("ConfigMap", "variables", {"data": {"NAME": "other"}})
+        else:
+            site.patch("Estate", "taker", {"spec": {"substitute": {"END": "ed"}}})
+    eventually(lambda: site.members_of("ConfigMap", "moving") == {"giver": "owner"})
+    assert "ChildContested" in giver.declare([DROPPED]).holds(Unconfirmed=["moving"])["moving"]
+    parent.declare(suspend=False)
+    giver.settled()
+    assert (site.uid("ConfigMap", "moving"), site.members_of("ConfigMap", "moving")) == (uid, {"taker": "owner"})
+
+
+def test_a_field_that_the_parent_yields_holds_nothing(site):
+    parent = site.estate("parent", [config_map("variables")], conflicts={"yield": ["kubectl*"]}).ready()
+    shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()
+    site.patch("ConfigMap", "variables", {"data": {"key": "by-hand"}})
+    shop.declare([MOVING]).settled()
+    assert site.get("ConfigMap", "dropped") is None
+    assert "contestedChildren" not in parent.status["rendered"]
 
 
 def test_a_label_that_was_copied_with_the_variables_makes_no_supplier(site, new_site):

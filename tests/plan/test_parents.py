@@ -1,5 +1,7 @@
 """Where a parent's unapplied children may take objects."""
 
+from dataclasses import replace
+
 import pytest
 
 from estate.model.catalog import Catalog
@@ -7,38 +9,54 @@ from estate.model.content import Manifest
 from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import encode
+from estate.model.marker import manager_name
+from estate.model.observed import Observed
 from estate.model.resource import CONFIG_MAPS, ESTATES, ROLE_BINDINGS
 from estate.model.spec import Scope
-from estate.model.status import Status
 from estate.plan import parents
+from estate.plan.children import children_of
 from estate.plan.desired import prepare
 from estate.plan.lineage import ancestors, could_add, generations
 from estate.plan.outcome import Record
 from estate.plan.repairs import restored_records
 from estate.plan.scope import Bounds
+from estate.plan.written import Written
 from tests.harness.manifests import binding, config_map, contribution, manifest, role
 
 ROOT, CHILD = EstateRef("home", "root"), EstateRef("home", "child")
 CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
 READS = {"substituteFrom": [{"configMap": "variables"}]}
-SINCE = "2026-01-01T00:00:00Z"
-FAILED = {"object": {"apiVersion": ESTATES.api_version, "kind": "Estate", "namespace": "home", "name": "child"}}
+FAILED = {"object": CHILD.identity.reference(ESTATES.api_version), "reason": "", "message": ""}
 
 
 def child(name="child", **spec):
     return manifest(ESTATES.api_version, "Estate", name, spec={"source": {"inline": ""}, **spec})
 
 
-def unapplied(objects, applied=(), live=None, exists=True, readers=(), memory=None, **status):
+def member(declared, lost):
+    """Our entry holds each declared field but those that are named in `lost`."""
+
+    def held(value):
+        return {f"f:{k}": held(v) if isinstance(v, dict) else {} for k, v in value.items() if k not in lost}
+
+    body = declared.body()
+    entry = {"manager": manager_name(ROOT), "operation": "Apply", "fieldsV1": held(body)}
+    return Observed.of(body | {"metadata": body["metadata"] | {"managedFields": [entry], "finalizers": []}})
+
+
+def unapplied(objects, applied=(), live=None, exists=True, readers=(), lost=(), recorded=True, spec=None, **status):
     desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
-    records = {i: Record(each.payload if i.name in applied else b"old", None) for i, each in desired.objects.items()}
-    if memory:
-        records = restored_records(desired, Status.model_validate(status), owed=False) if memory == "restored" else {}
-    members = desired.objects if exists else ()
-    estates = {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
+    seen = {i: replace(member(each, ()), version="1") for i, each in desired.objects.items()}
+    records = {i: Record(each.payload if i.name in applied else b"old", seen[i]) for i, each in desired.objects.items()}
+    members = {i: member(each, lost) for i, each in desired.objects.items() if exists}
+    estates = {ref: Estate.of(child() | {"metadata": ref._asdict()}) for ref in readers}
+    estates |= {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
+    root = Estate.of(child(**spec or {}) | {"metadata": ROOT._asdict(), "status": status})
+    if recorded is not True:
+        records = restored_records(desired, root.status, owed=False) if recorded == "restored" else {}
+    written = Written(root, root.spec.policy, "head", records, members)
     read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
-    among = parents.unsettled(ROOT, desired, parents.children_of(desired), records, estates, read)
-    return parents.unapplied(among, "head", records, Status.model_validate(status), estates, members, read)
+    return parents.unapplied(ROOT, parents.Head(desired.objects, children_of(desired)), written, estates, read)
 
 
 def scopes(*given, **more):
@@ -83,40 +101,35 @@ def test_other_readers_of_an_input_are_named_until_it_is_applied(applied, expect
     assert unapplied([child(), config_map("variables")], applied, readers=[ROOT, CHILD]).readers == expected
 
 
-@pytest.mark.parametrize("memory", ["restored", "none"])
+@pytest.mark.parametrize("recorded", [True, "restored", False])
 @pytest.mark.parametrize(
-    ("listed", "total", "contested"),
-    [("variables", 1, True), ("earlier", 1, False), ("earlier", 2, True), ("with-a-later-name", 2, False)],
+    ("lost", "contested"), [([], set()), (["key"], {CHILD}), (["data"], {CHILD}), (["team"], set())]
 )
-def test_a_new_process_knows_of_conflicts_from_status_also_where_that_was_cut_short(memory, listed, total, contested):
-    about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": listed}
-    conflict = {"object": about, "manager": "m", "operation": "Update", "fields": [".data.key"], "since": SINCE}
-    status = {"appliedDigest": "head", "conflicts": [conflict], "summary": {"conflicts": total}}
-    found = unapplied([config_map("variables")], readers=[CHILD], memory=memory, **status)
-    assert found.contested == ({CHILD} if contested else set())
-
-
-@pytest.mark.parametrize(("listed", "total", "held"), [("variables", 1, True), ("other", 1, False), ("other", 2, True)])
-def test_a_new_process_knows_of_drift_from_status_also_where_that_was_cut_short(listed, total, held):
-    about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": listed}
-    status = {"drifted": [{"object": about, "reason": "", "message": ""}], "summary": {"drifted": total}}
-    found = unapplied([config_map("variables")], readers=[CHILD], memory="none", appliedDigest="head", **status)
-    assert found.contested == ({CHILD} if held else set())
+def test_an_input_is_contested_once_our_entry_lacks_a_value(recorded, lost, contested):
+    variables, known = config_map("variables", labels={"team": "a"}), {"recorded": recorded, "appliedDigest": "head"}
+    assert unapplied([variables], ["variables"], readers=[CHILD], lost=lost, **known) == (set(), contested, set())
 
 
 @pytest.mark.parametrize(
-    ("edit", "expected"),
+    ("lost", "expected"),
     [
-        ({"interval": "1h"}, (set(), set())),
-        ({"source": {"inline": "# by hand"}}, (set(), {CHILD})),
-        ({"policy": {"shared": "Refuse"}}, ({"home"}, {CHILD})),
+        ("interval", (set(), set())),
+        ("inline", (set(), {CHILD})),
+        ("tag", (set(), {CHILD})),
+        ("shared", ({"home"}, {CHILD})),
     ],
 )
-def test_a_child_that_has_drifted_reaches_as_far_as_if_it_were_contested(edit, expected):
-    drifted = [FAILED | {"reason": "", "message": ""}]
-    assert (
-        unapplied([child()], live=child(**edit), memory="none", appliedDigest="head", drifted=drifted)[:2] == expected
+def test_a_contested_child_reaches_further_only_if_it_lacks_its_say(lost, expected):
+    declared = child(
+        interval="1h", policy={"shared": "Join"}, values={"image": {"tag": "1"}, "none": None, "empty": {}}
     )
+    assert unapplied([declared], ["child"], live=child(), lost=[lost, "none", "empty"])[:2] == expected
+
+
+@pytest.mark.parametrize(("lost", "expected"), [("subjects", {"home"}), ("apiGroup", set())])
+def test_a_contested_right_counts_as_unapplied(lost, expected):
+    """The server lists no field within `roleRef`."""
+    assert scopes([child(), binding("its", "admin", "home")], ["child", "its"], live=child(), lost=[lost]) == expected
 
 
 @pytest.mark.parametrize(
@@ -125,28 +138,32 @@ def test_a_child_that_has_drifted_reaches_as_far_as_if_it_were_contested(edit, e
 )
 def test_a_child_that_for_each_fails_to_make_reaches_as_far_as_its_template_spells_out(scope, expected):
     live = {CHILD: Estate.of(child(scope={"namespaces": ["*"]}) | {"metadata": CHILD._asdict()})}
-    among = parents.Unsettled(unmade=[CHILD.identity], templates=[None, config_map("other"), child(scope=scope)])
-    assert parents.unapplied(among, "head", {}, Status(), live, (), {})[:2] == (expected, {CHILD})
+    head = parents.Head({}, (), [CHILD.identity], [None, config_map("other"), child(scope=scope)])
+    assert parents.unapplied(ROOT, head, None, live, {})[:2] == (expected, {CHILD})
 
 
-@pytest.mark.parametrize("exists", [True, False])
-def test_an_input_that_is_only_made_if_missing_counts_while_it_is_missing(exists):
-    about = {"apiVersion": "v1", "kind": "ConfigMap", "namespace": "home", "name": "variables"}
-    status = {"appliedDigest": "head", "drifted": [{"object": about, "reason": "Missing", "message": ""}]}
+@pytest.mark.parametrize(
+    ("known", "waits"),
+    [
+        ({"exists": True}, False),
+        ({}, True),
+        ({"appliedDigest": "head"}, False),
+        ({"appliedDigest": "head", "spec": {"suspend": True}}, True),
+        ({"appliedDigest": "head", "drifted": [{"reason": "Missing", "message": ""}]}, True),
+    ],
+)
+def test_an_input_that_is_only_made_if_missing_counts_while_it_may_be_missing(known, waits):
     variables = config_map("variables", annotations={"estate.dev/apply": "IfMissing"})
-    found = unapplied([variables], exists=exists, readers=[CHILD], memory="none", **status)
-    assert found.contested == (set() if exists else {CHILD})
+    assert bool(unapplied([variables], readers=[CHILD], **{"exists": False} | known).readers) == waits
 
 
 def test_a_restored_record_vouches_for_nothing_that_status_does_not():
     """As in the middle of a rollout, or once a write has failed."""
-    desired = prepare([Manifest(encode(config_map("variables")), "")], ROOT, Bounds(ROOT, Scope()), CATALOG)
-    records, readers = (
-        restored_records(desired, Status(), owed=False),
-        dict.fromkeys(desired.objects, frozenset([CHILD])),
-    )
-    among = parents.unsettled(ROOT, desired, (), records, (), readers)
-    assert parents.unapplied(among, "head", records, Status(), {}, desired.objects, readers).readers == {CHILD}
+    assert unapplied([config_map("variables")], readers=[CHILD], recorded="restored").readers == {CHILD}
+
+
+def test_status_does_not_vouch_for_what_has_been_sent_in_another_form_since():
+    assert scopes([child()], appliedDigest="head") == {"home"}
 
 
 def test_many_readers_reach_no_further_than_their_namespace():
@@ -172,9 +189,9 @@ def test_a_child_that_was_applied_and_has_gone_counts():
 
 
 def test_status_vouches_for_what_it_does_not_list():
-    assert scopes([child()], appliedDigest="head") == set()
-    assert scopes([child()], appliedDigest="earlier") == {"home"}
-    assert scopes([child()], appliedDigest="head", failed=[FAILED | {"reason": "", "message": ""}]) == {"home"}
+    assert scopes([child()], recorded=False, appliedDigest="head") == set()
+    assert scopes([child()], recorded=False, appliedDigest="earlier") == {"home"}
+    assert scopes([child()], recorded=False, appliedDigest="head", failed=[FAILED]) == {"home"}
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,7 @@ class Directory:
     def _reindex(self, old: Estate | None, new: Estate | None) -> None:
         self._joiners, self.changes = {}, self.changes + 1
         if old:
-            for identity in data_of(old.ref, old.spec):
+            for identity in set(data_of(old.ref, old.spec)):
                 self.readers[identity].discard(old.ref)
                 if not self.readers[identity]:
                     del self.readers[identity]

@@ -15,9 +15,9 @@ from estate.model.json import Json, digest
 from estate.model.marker import Role
 from estate.model.problem import Problem
 from estate.model.spec import Spec
+from estate.plan.children import ChildEstate, children_of
 from estate.plan.desired import Desired, check_scope, prepare
 from estate.plan.for_each import Expansion
-from estate.plan.parents import ChildEstate, children_of
 from estate.plan.subject import Subject
 
 _WORTH_A_THREAD = 100

@@ -230,7 +230,9 @@ class Manager:
             self._estate_went.set()
 
     def _member_changed(self, old: Observed | None, new: Observed | None) -> None:
-        for ref in filter(self._store.get, {ref for state in (old, new) if state for ref in state.estates}):
+        for state in filter(None, map(self._store.get, {ref for each in (old, new) if each for ref in each.estates})):
+            state.member_changed(old, new)
+            ref = state.estate.ref
             after = repairs.patience(old, new, ref, len(self._members.of(ref)))
             if repairs.concerns_it_alone(old, new) and (member := old or new):
                 self.queue.wake_for(ref, member.identity, after)

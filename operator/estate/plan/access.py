@@ -58,9 +58,7 @@ def inputs_of(estate: EstateRef, spec: Spec) -> Iterator[Identity]:
     source = spec.source
     holders = (source.server, source.verify, spec.decryption)
     yield from (Identity("", "Secret", estate.namespace, h.secret_ref.name) for h in holders if h and h.secret_ref)
-    yield from (object_of(estate, each) for each in (*spec.values_from, *spec.substitute_from))
-    if source.config_map:
-        yield Identity("", "ConfigMap", estate.namespace, source.config_map.name)
+    yield from data_of(estate, spec)
     yield Identity("", "ServiceAccount", estate.namespace, spec.service_account_name)
     if artifact := source.artifact:
         yield Identity(group_of(artifact.api_version), artifact.kind, estate.namespace, artifact.name)
@@ -84,12 +82,12 @@ def reads_data(spec: Spec) -> bool:
     return bool(spec.source.config_map or spec.source.artifact or spec.values_from or spec.substitute_from)
 
 
-def data_of(estate: EstateRef, spec: Spec | Problem) -> set[Identity]:
+def data_of(estate: EstateRef, spec: Spec | Problem) -> list[Identity]:
     """The objects that `reads_data` is about, as far as a manifest can declare their content."""
     if not isinstance(spec, Spec):
-        return set()
+        return []
     source = [Identity("", "ConfigMap", estate.namespace, each.name) for each in [spec.source.config_map] if each]
-    return {*source, *(object_of(estate, each) for each in (*spec.values_from, *spec.substitute_from))}
+    return [*(object_of(estate, each) for each in (*spec.values_from, *spec.substitute_from)), *source]
 
 
 def needs_account_to_render(estate: EstateRef, spec: Spec) -> bool:

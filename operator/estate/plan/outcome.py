@@ -85,5 +85,3 @@ class Record:
     seen: Observed | None  # None asks for another look
     outcome: Outcome = APPLIED
     owed: bool = False  # write it even under `drift: Report`
-    restored: bool = False  # an earlier process sent it, and we have not seen what became of that
-    unrepaired: bool = False  # it has needed a repair since, which failed or waits

@@ -152,12 +152,13 @@ def is_settled(record: Record, now: Observed, estate: EstateRef, policy: Policy)
         return True
     if outcome.conflicts or outcome.standing is Standing.DRIFTED:
         return False  # the other side may have come round to our value, which metadata does not show
-    if outcome.yielded and _holders(then) != _holders(now):
+    if outcome.yielded and holders(then) != holders(now):
         return False
     return fingerprint(then, estate) == fingerprint(now, estate)
 
 
-def _holders(observed: Observed) -> set[object]:
+def holders(observed: Observed) -> set[object]:
+    """Who holds which fields, status aside."""
     return {entry for entry in observed.entries if entry.subresource != "status"}
 
 

@@ -1,6 +1,6 @@
 """What earlier passes mean for this one: which records still count, and which steps must wait."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
 from estate.model.identity import EstateRef, Identity
@@ -10,11 +10,10 @@ from estate.model.status import Status
 from estate.plan import backoff
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
-from estate.plan.outcome import APPLIED, WAITING, Action, Dispute, Holder, Outcome, Record, Standing
+from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing
 from estate.plan.policy import Plan, Step, fingerprint, only_sharers_differ
 
 ApprovalKey = tuple[bytes, Action, str | None]
-_MAY_BE_CONTESTED = replace(APPLIED, conflicts=(Dispute(Holder("", ""), None, ("any",)),))
 
 
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
@@ -22,20 +21,7 @@ def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Id
     unapplied = status.unapplied()
     if status.rollback:  # it has left them as they were
         unapplied.update(desired.definitions.values())
-    outcome_of, applied = outcomes_in(status), (each for i, each in desired.objects.items() if i not in unapplied)
-    return {d.identity: Record(d.payload, None, outcome_of(d.identity), owed, restored=True) for d in applied}
-
-
-def outcomes_in(status: Status) -> Callable[[Identity], Outcome]:
-    """Of applied objects. If the sorted list of conflicts was cut short, those from its end on may have any."""
-    listed: dict[Identity, Outcome] = {}
-    for each in status.conflicts:
-        dispute = Dispute(Holder(each.manager, each.operation, each.subresource or ""), None, tuple(each.fields))
-        before = listed.get(each.object.identity, APPLIED)
-        listed[each.object.identity] = replace(before, conflicts=(*before.conflicts, dispute))
-    is_cut = status.summary and status.summary.conflicts > len(status.conflicts)
-    end = max(listed, default=None) if is_cut else None
-    return lambda identity: _MAY_BE_CONTESTED if end and identity >= end else listed.get(identity, APPLIED)
+    return {i: Record(each.payload, None, owed=owed) for i, each in desired.objects.items() if i not in unapplied}
 
 
 def carried_over(records: Mapping[Identity, Record], old: Spec, new: Spec) -> Mapping[Identity, Record]:

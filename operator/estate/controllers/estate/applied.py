@@ -10,8 +10,8 @@ from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.model.status import Status
 from estate.plan import backoff, repairs
-from estate.plan.desired import Declared, Desired
-from estate.plan.outcome import APPLIED, Outcome, Record, Standing, notable
+from estate.plan.desired import Declared
+from estate.plan.outcome import APPLIED, Outcome, Record, Standing
 from estate.plan.policy import Step
 
 _RECORDED = Standing.APPLIED, Standing.DRIFTED
@@ -28,7 +28,7 @@ class Applied:
         self._earlier: dict[Identity, Declared] = {}  # as they were sent before the revision in force changed them
         self._owes_all = False
         self.has_sent = False
-        self.changes = 0  # it grows whenever a payload or an outcome in `last_sent` may have changed
+        self.changes = 0  # it grows whenever `last_sent` may have changed
 
     def restore(self, revision: Revision, status: Status) -> None:
         """An earlier process put this revision in force. Status says whether it applied all of it."""
@@ -49,7 +49,7 @@ class Applied:
     def restore_earlier(self, objects: Mapping[Identity, Declared]) -> None:
         """These stand as the revision before declared them, since their wave has not come."""
         self._earlier, self.changes = dict(objects), self.changes + 1
-        self._records = {i: Record(each.payload, None, restored=True) for i, each in objects.items()} | self._records
+        self._records = {i: Record(each.payload, None) for i, each in objects.items()} | self._records
 
     def earlier(self, among: Collection[Identity]) -> dict[Identity, Declared]:
         """Those of them that were last sent in another form than the revision in force has."""
@@ -93,7 +93,7 @@ class Applied:
             self.cleared.update(map(repairs.any_update, own))
 
     def check_again(self, *, write: bool) -> None:
-        self._owes_all = write and self.revision is None
+        self._owes_all, self.changes = write and self.revision is None, self.changes + 1
         self._records = {i: replace(r, seen=None, owed=write or r.owed) for i, r in self._records.items()}
 
     def reopen_conflicts(self) -> None:
@@ -118,15 +118,6 @@ class Applied:
         elif self._repeats and not step.again:
             self._repeats.pop((identity, True), None)
             self._repeats.pop((identity, False), None)
-
-    def ended_with(self, desired: Desired, outcomes: Mapping[Identity, Outcome]) -> None:
-        """A record outlasts a repair that fails or waits. Other Estates must not take it for the present."""
-        unsent = (i for i, each in notable(outcomes).items() if each.standing not in _RECORDED)
-        for identity in unsent:
-            record, declared = self._records.get(identity), desired.objects.get(identity)
-            if record and declared and record.payload == declared.payload:
-                self._records[identity] = replace(record, seen=None, unrepaired=True)  # until it is sent again
-                self.changes += 1
 
     def has_seen(self, live: Observed) -> bool:
         seen = (record := self._records.get(live.identity)) and record.seen

@@ -78,6 +78,8 @@ class EstateController:
         estate = state.estate
         if not state.schedule.take_rest() or only is None or not isinstance(estate.spec, Spec):
             return False
+        if state.has_said_unapplied:
+            return False
         this = self._new_pass(state, estate, estate.spec)
         try:
             if not await partial_pass.is_enough(this, only):

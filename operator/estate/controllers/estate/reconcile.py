@@ -72,7 +72,6 @@ async def _enforce(this: Pass, execution: Execution | None) -> Execution | None:
         execution = await rollbacks.plan(this, applied.revision)
     execution = execution or await revisions.plan_earlier(this, applied.revision, returning=False)
     halt = await waves.apply(this, applied.revision, execution, partial(record_apply, this))
-    applied.ended_with(execution.desired, execution.outcomes)
     if not report.is_loading:
         report.findings = replace(await findings.of_applies(this, applied.revision, execution), halt=halt)
         this.wake_at_dates(this.state.history.judge(report.findings, this.subject.spec, time.time()))

@@ -26,19 +26,18 @@ from estate.engine.health import HealthTracker
 from estate.engine.health_rules import RuleSet
 from estate.engine.prune.pruner import Pruner
 from estate.engine.related import Related
-from estate.engine.revision import Revision
 from estate.model.estate import Estate
+from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Rendered, Status
-from estate.plan import own_inputs, parents, peers
+from estate.plan import own_inputs, parents, peers, policy
 from estate.plan.deletion import Deletion
 from estate.plan.desired import Desired
 from estate.plan.kind_change import KindChange
 from estate.plan.rendered import to_status
+from estate.plan.written import Written
 from estate.sources.polling import stream_of
-
-_SETTLED = parents.Unsettled()
 
 
 class EstateState:
@@ -59,7 +58,7 @@ class EstateState:
         self._spec_seen_at = time.monotonic()
         self._idle = False
         self._answer: tuple[object, object, int, peers.Answer] = None, None, 0, peers.Answer()  # with what it rests on
-        self._unsettled: tuple[object, parents.Unsettled] = None, _SETTLED  # likewise
+        self._unapplied: tuple[object, parents.Unapplied] = None, parents.Unapplied()  # likewise
         self._questions: dict[str, float] = {}  # from other processes: when each was first seen
         self._member_check = MemberCheck(ref, services)
         loader = Loader(ref, services, self._release, self._may_poll, partial(on_load, self), self._answered)
@@ -125,26 +124,33 @@ class EstateState:
         stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
         if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
             self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
-        if (latest := self.source.revision) is None:
-            return answer
-        among = self._unsettled_of(latest)
-        if latest.expansion.kept:
-            among = among._replace(unmade=latest.expansion.kept, templates=[e.create for e in latest.spec.for_each])
-        if not any(among):
-            return answer
-        directory, members = self._services.directory, self._services.members.of(self.estate.ref)
-        known = self.applied.last_sent, self.estate.status, directory.estates, members, directory.readers
-        return replace(answer, unapplied=parents.unapplied(among, latest.key, *known))
+        return replace(answer, unapplied=found) if any(found := self._unapplied_now()) else answer
 
-    def _unsettled_of(self, latest: Revision) -> parents.Unsettled:
-        """Each child asks its parent, so the settled ones are not looked at every time."""
-        applied, directory = self.applied, self._services.directory
-        if not (latest.children or directory.readers):
-            return _SETTLED
-        if self._unsettled[0] != (basis := (latest.key, applied, applied.changes, directory.changes)):
-            known = applied.last_sent, directory.estates, directory.readers
-            self._unsettled = basis, parents.unsettled(self.estate.ref, latest.desired, latest.children, *known)
-        return self._unsettled[1]
+    @property
+    def has_said_unapplied(self) -> bool:
+        """A repair may end that, and only a whole pass would tell those who wait."""
+        return any(self._unapplied[1])
+
+    def member_changed(self, old: Observed | None, new: Observed | None) -> None:
+        if self._unapplied[0] and not (old and new and policy.holders(old) == policy.holders(new)):
+            self._unapplied = None, self._unapplied[1]
+
+    def _unapplied_now(self) -> parents.Unapplied:
+        """It is kept, since each child asks its parent."""
+        latest, estate, applied, directory = self.source.revision, self.estate, self.applied, self._services.directory
+        concerns_others = latest and (latest.children or latest.expansion.kept or directory.readers)
+        if latest is None or not (concerns_others or self.has_said_unapplied):
+            return parents.Unapplied()
+        basis = estate.version, self.source.changes, applied, applied.changes, directory.changes
+        if self._unapplied[0] != basis:
+            templates, members = [each.create for each in latest.spec.for_each], self._services.members.of(estate.ref)
+            head = parents.Head(latest.desired.objects, latest.children, latest.expansion.kept, templates)
+            written = Written(estate, latest.spec.policy, latest.key, applied.last_sent, members)
+            found = parents.unapplied(estate.ref, head, written, directory.estates, directory.readers)
+            if self.has_said_unapplied and found != self._unapplied[1]:
+                self.source.announce()
+            self._unapplied = basis, found
+        return self._unapplied[1]
 
     def head_answer(self) -> peers.Answer:
         """What the source's head declares, whatever is in force."""
