@@ -236,3 +236,22 @@ def test_a_certificate_that_is_never_written_renews_no_ca(site, from_git, operat
     with operator.down():
         pass
     assert (password(estate.reconcile().ready().site, "ca"), password(site, "leaf")) == (first, "our own")
+
+
+@pytest.mark.parametrize("way", ["joins", "adopts"])
+def test_a_password_stays_when_another_estate_takes_the_chart_over(site, from_git, way):
+    files = showing(ini='print "host=" .Values.host " cookie=" (randAlpha 12)') | {"templates/login.yaml": LOGIN}
+    policy = "Delete" if way == "joins" else "Release"
+    old, _ = from_git(site, files, "old", values={"host": "old"}, deletionPolicy=policy)
+    before = password(old.ready().site, "app")
+    if way == "adopts":
+        old.delete()
+    new, _ = from_git(
+        site, files, "new", values={"host": "new"}, policy={"existing": "Adopt"} if way == "adopts" else {}
+    )
+    if way == "joins":
+        eventually(lambda: "new" in site.members_of("Secret", "app"))
+        old.delete()
+    new.ready()
+    assert (password(site, "app"), new.events("ValueReplaced")) == (before, [])
+    assert "host=new" in site.get("ConfigMap", "shown")["data"]["ini"]

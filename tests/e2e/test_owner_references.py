@@ -471,3 +471,13 @@ def test_an_owner_waits_with_a_member_that_a_held_owner_may_need_whatever_their_
     estate.declare([KEEP]).holds(Protected=["a", "db", "z"])
     estate.reconcile().approve()
     eventually(lambda: not site.names(kind))
+
+
+def test_an_object_moves_with_the_controller_reference_that_both_estates_declare(site):
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "controller": True}
+    moving = config_map("moving")
+    moving["metadata"]["ownerReferences"] = [owner | {"uid": site.create(config_map("owner"))["metadata"]["uid"]}]
+    giver = site.estate("giver", [config_map("keep"), moving]).ready()
+    site.estate("taker", [moving]).ready()
+    giver.declare([config_map("keep")]).settled()
+    assert site.members_of("ConfigMap", "moving") == {"taker": "owner"}

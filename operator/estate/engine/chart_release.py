@@ -15,6 +15,7 @@ from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
 from estate.model.status import ChartRender, Status
 from estate.plan import chart_render, made_up
+from estate.plan.policy import would_take_over
 from estate.plan.rollouts import is_installed
 from estate.plan.subject import Subject
 
@@ -91,12 +92,13 @@ class ChartRelease:
         kept = await self._with_values_of(current, new, in_force)
         if await _is_same(kept, in_force):
             return await self._recorded(chart, kept, like)
-        new = kept if goes_on else new
+        live = await random_values.live_objects(self.subject, self.client, new)
+        new = await self._with_values_taken_over(kept if goes_on else new, live)
         # An approval names the values that it was shown for, and a revert brings back those of its revision.
         earlier = waiting if waiting and waiting.key == chart.key else await self.recall(chart.key, chart.files_digest)
         if earlier and await _is_same(kept := await self._with_values_of(earlier, new, earlier.chart), earlier.chart):
             new = kept
-        return await self._replacing(await self._recorded(chart, new, like), in_force)
+        return await _replacing(await self._recorded(chart, new, like), live, in_force)
 
     async def _repeated(self, builder: ChartBuilder, chart: ChartInputs, before: ChartRender) -> Rendering | None:
         """None if it comes out differently."""
@@ -147,11 +149,13 @@ class ChartRelease:
         made = await _computed(rendering, partial(chart_render.record, chart, rendering, like.upgrade, *facts))
         return replace(rendering, chart=made.model_copy(update={"outdated": in_force and in_force.outdated}))
 
-    async def _replacing(self, rendering: Rendering, in_force: ChartRender | None) -> Rendering:
-        """Notes the live values that it overwrites, for the plan and for a restart in between."""
-        live = await random_values.live_objects(self.subject, self.client, rendering)
-        marked = await _computed(rendering, partial(made_up.with_replacements, rendering, live))
-        return chart_render.with_outdated(marked, live, in_force)
+    async def _with_values_taken_over(self, rendering: Rendering, live: made_up.Bodies) -> Rendering:
+        """An object that we join or adopt keeps its passwords. Nothing tells what its other values were made from."""
+        ref, policy = self.subject.ref, self.subject.spec.policy
+        if not (bodies := {i: body for i, body in live.items() if would_take_over(ref, policy, Observed.of(body))}):
+            return rendering
+        derived = made_up.with_a_real_part(rendering)
+        return await computed(partial(made_up.taken_from, rendering, bodies, derived, live.keys()), heavy=True)
 
     def _is_installed(self) -> bool:
         return is_installed(self.subject, self.client.members.of(self.subject.ref).values(), self.status)
@@ -160,6 +164,12 @@ class ChartRelease:
         in_force = chart_render.key_in_force(self.status)
         current = await self.recall(in_force, "") if in_force else None
         return ChartBuilder(self.subject, self.client, self.status, self.no_account, current)
+
+
+async def _replacing(rendering: Rendering, live: made_up.Bodies, in_force: ChartRender | None) -> Rendering:
+    """Notes the live values that it overwrites, for the plan and for a restart in between."""
+    marked = await _computed(rendering, partial(made_up.with_replacements, rendering, live))
+    return chart_render.with_outdated(marked, live, in_force)
 
 
 async def _is_same(rendering: Rendering, other: ChartRender | None) -> bool:

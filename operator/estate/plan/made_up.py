@@ -53,6 +53,10 @@ def changed(rendering: Rendering, recorded: Sequence[str]) -> set[Derivation]:
     return set() if derivations(rendering) == recorded else _every_derivation(rendering).difference(recorded)
 
 
+def with_a_real_part(rendering: Rendering) -> set[Derivation]:
+    return _every_derivation(rendering) - rendering.wholly_random
+
+
 def _every_derivation(rendering: Rendering) -> set[Derivation]:
     return {each for paths in rendering.volatile.values() for each in paths.values()}
 

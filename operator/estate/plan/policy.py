@@ -8,7 +8,7 @@ from estate.model.catalog import Catalog
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import encode
 from estate.model.marker import Role
-from estate.model.observed import Observed, tags_of
+from estate.model.observed import Observed, Owner, tags_of
 from estate.model.problem import Reason
 from estate.model.spec import Policy
 from estate.plan.annotations import ApplyMode
@@ -85,7 +85,7 @@ def decide(
         return failure(Reason.TARGET_MISSING, f"{declared} {advice}.", reason="LastOwner")
     if contributing:
         return Action.UPDATE if estate in target.estates else Action.CONTRIBUTE
-    if owner := next((o for o in target.foreign_owners(marker.manager_name(estate)) if o.controller), None):
+    if owner := _foreign_controller(estate, declared, target):
         message = f"{owner.kind} {owner.name} controls it; declare that instead, or set {marker.ROLE}: contributor"
         return Outcome(Standing.HELD, "Owned", message, Reason.OWNED)
     if target.estates.get(estate, Role.CONTRIBUTOR) is not Role.CONTRIBUTOR:
@@ -97,6 +97,21 @@ def decide(
         return Action.JOIN
     advice = "exists and belongs to no Estate. Set spec.policy.existing: Adopt to take it over"
     return Action.ADOPT if policy.existing == "Adopt" else _refuse(declared, target, advice)
+
+
+def would_take_over(estate: EstateRef, policy: Policy, target: Observed) -> bool:
+    """By joining or adopting it. The owners that it names may have gone."""
+    has_owners = other_owners(target, estate, target.estates)
+    may = policy.existing == "Adopt" or (bool(has_owners) and policy.shared == "Join")
+    return may and target.role(estate) is not Role.OWNER
+
+
+def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed) -> Owner | None:
+    """A reference that we declare as another Estate did is none, or the object could never move."""
+    for owner in (each for each in target.foreign_owners(marker.manager_name(estate)) if each.controller):
+        if not (any(map(marker.estate_of_manager, owner.declared_by)) and owner.uid.encode() in declared.payload):
+            return owner
+    return None
 
 
 def other_owners(target: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> list[EstateRef]:
