@@ -5,7 +5,7 @@ import pytest
 from tests.harness.admission import policy
 from tests.harness.folders import Folder
 from tests.harness.hooks import annotated
-from tests.harness.manifests import config_map, deployment
+from tests.harness.manifests import config_map, contribution, deployment
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -139,3 +139,55 @@ def test_an_if_missing_object_keeps_its_values_when_its_manifest_names_others(si
     site.estate("taker", [later]).ready()
     giver.declare([KEEP]).settled()
     assert site.get("ConfigMap", "seed")["data"] == {"token": "token"}
+
+
+def containers(site):
+    return {
+        each["name"]: each.get("env")
+        for each in site.get("Deployment", "web")["spec"]["template"]["spec"]["containers"]
+    }
+
+
+def web(**main):
+    body = deployment("web", container=main)
+    body["spec"]["template"]["spec"]["containers"].append({"name": "proxy", "image": "proxy:1"})
+    return body
+
+
+@pytest.mark.parametrize("contributes", ["before", "after"])
+def test_a_released_container_outlives_a_contribution_to_it(site, contributes):
+    owner = site.estate("owner", [web()], deletionPolicy="Release").ready()
+    traced = {"template": {"spec": {"containers": [{"name": "main", "env": [{"name": "TRACE", "value": "1"}]}]}}}
+    tracer = site.estate("tracer", [KEEP]).ready()
+    if contributes == "after":
+        owner.delete()
+    tracer.declare([KEEP, contribution("apps/v1", "Deployment", "web", spec=traced)]).ready()
+    if contributes == "before":
+        owner.delete()
+    tracer.reconcile().declare([KEEP]).settled()
+    assert containers(site) == {"main": None, "proxy": None}
+
+
+def test_an_owner_drops_its_container_with_what_was_released_in_it(site):
+    giver = site.estate("giver", [web(env=[{"name": "A", "value": "1"}])], deletionPolicy="Release").ready()
+    stayer, rest = site.estate("stayer", [web()]).ready(), web()
+    giver.delete()
+    del rest["spec"]["template"]["spec"]["containers"][0]
+    stayer.declare([rest]).ready()
+    assert containers(site) == {"proxy": None}
+
+
+def test_released_values_outlive_a_later_contribution_beside_them(site):
+    owner = site.estate("owner", [config_map("shared")], deletionPolicy="Release").ready()
+    site.patch("ConfigMap", "shared", {"metadata": {"annotations": {"note": "by hand"}}})
+    owner.delete()
+    site.estate("guest", [contribution("v1", "ConfigMap", "shared", data={"own": "1"})]).ready().delete()
+    assert site.get("ConfigMap", "shared").get("data") == {"key": "value"}
+
+
+def test_what_is_made_only_if_missing_keeps_its_values_while_its_last_owner_holds_it(site):
+    seed = annotated(config_map("seed"), apply="IfMissing")
+    first = site.estate("first", [KEEP, seed]).ready()
+    site.estate("second", [seed]).ready().declare([]).holds(EmptySource=["seed"])
+    first.declare([KEEP]).settled()
+    assert site.get("ConfigMap", "seed").get("data") == {"key": "value"}

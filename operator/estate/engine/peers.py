@@ -22,13 +22,14 @@ from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.model.status import Rendered
-from estate.plan import conflicts, own_inputs, parents, peers
+from estate.plan import conflicts, entries, own_inputs, parents, peers
 from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
 from estate.plan.lineage import ancestors, could_add
 from estate.plan.order import ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
+from estate.plan.policy import other_owners
 from estate.plan.rendered import declared_by_status
 from estate.plan.subject import Subject
 
@@ -237,6 +238,8 @@ class Peers:
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""
         identity, served = Identity.of(live), self.served(other)
+        if entries.holds_only_its_marker(live, other) and not self._is_declared_by_a_sharer(Observed.of(live)):
+            return paths  # it may yet keep the object, and has no values of its own
         if served and (known := served.declarations()):
             declared = [desired.objects[identity] for desired in known if identity in desired.objects]
             if any(each.timing.mode is ApplyMode.IF_MISSING for each in declared):
@@ -246,6 +249,10 @@ class Peers:
         if (estate := await self.directory.find(other)) is None:
             return paths
         return set() if estate.deleting else conflicts.wanted_by_status(estate, live, paths)
+
+    def _is_declared_by_a_sharer(self, live: Observed) -> bool:
+        owners = filter(None, map(self.served, other_owners(live, self._subject.ref, live.estates)))
+        return any(live.identity in desired.objects for each in owners for desired in each.declarations())
 
     async def _writable(self, estate: Estate, objects: Collection[Identity], since: float) -> Writable:
         found = await self._rights.writable(estate, objects, since)

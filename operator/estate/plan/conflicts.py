@@ -16,7 +16,7 @@ from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.problem import Reason
 from estate.model.spec import Conflicts
-from estate.plan.entries import KEPT, held_fields, is_marker, our_leaves
+from estate.plan.entries import KEPT, held_fields, holds_only_its_marker, our_leaves
 from estate.plan.outcome import Dispute, Holder
 from estate.plan.repeated_items import is_repeated
 
@@ -152,7 +152,7 @@ def wanted_by_status(estate: Estate, live: Json, paths: set[Path]) -> set[Path]:
     ready = (c.reason for c in other.conditions if (c.type, c.observed_generation) == ("Ready", estate.generation))
     if head != other.revision or next(ready, None) not in _HAS_APPLIED or estate.ref not in Observed.of(live).estates:
         return paths
-    if all(map(is_marker, our_leaves(live, Holder(marker.manager_name(estate.ref), "Apply")))):
+    if holds_only_its_marker(live, estate.ref):
         return paths  # it applies the object only if it is missing, so it contests nothing
     unapplied = (each.object.identity for each in (*other.failed, *other.held, *other.drifted) if each.object)
     if (

@@ -8,6 +8,7 @@ import orjson
 
 from estate.model import fields, marker
 from estate.model.fields import MISSING, Path
+from estate.model.identity import EstateRef
 from estate.model.json import Json, dig
 from estate.model.marker import RELEASED
 from estate.model.observed import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
@@ -88,6 +89,12 @@ def our_leaves(body: Json, ours: Holder) -> set[Path]:
     return fields.leaves(entry.get("fieldsV1") or {})
 
 
+def holds_only_its_marker(body: Json, estate: EstateRef) -> bool:
+    """As does an Estate that has joined an object which it applies only if it is missing."""
+    held = our_leaves(body, Holder(marker.manager_name(estate), "Apply"))
+    return bool(held) and all(map(is_marker, held))
+
+
 def absorb(entries: list[Json], ours: Holder, live: Json) -> list[Json]:
     """Makes the old tool's fields ours, so that our next apply removes those that we do not declare.
 
@@ -130,14 +137,22 @@ def keep(entries: list[Json], api_version: str, paths: Collection[Path]) -> list
     return [e for e in entries if e not in alike] + claim(alike, KEPT, api_version, paths) if paths else entries
 
 
-def take_kept(entries: list[Json], ours: Holder, declared: Json) -> list[Json]:
-    """A kept field goes to the first Estate that declares it."""
+def take_kept(entries: list[Json], ours: Holder, declared: Json, *, as_owner: bool) -> list[Json]:
+    """A kept field goes to the first Estate that declares it. Only an owner may take away what others are in."""
     version = next((entry["apiVersion"] for entry in entries if holder_of(entry) == ours), declared["apiVersion"])
     for entry in (entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == version):
-        if taken := {path for path in _paths(entry) if fields.lookup(declared, path) is not MISSING}:
+        taken = {path for path in _paths(entry) if fields.lookup(declared, path) is not MISSING}
+        if taken := taken if as_owner else taken - _enclosing(_paths(entry) - taken):
             rest = [each for each in entries if each is not entry] + _holding(entry, _paths(entry) - taken)
             return claim(rest, ours, version, taken)
     return entries
+
+
+def _enclosing(paths: Iterable[Path]) -> set[Path]:
+    """The maps and list items that they are in, with the items' keys. All in one goes with its last holder."""
+    above = {path[:length] for path in paths for length in range(1, len(path))}
+    items = (each for each in above if each[-1].startswith("k:"))
+    return above | {(*item, f"f:{key}") for item in items for key in orjson.loads(item[-1][2:])}
 
 
 def claim(entries: list[Json], ours: Holder, api_version: str, paths: Iterable[Path]) -> list[Json]:
@@ -163,13 +178,16 @@ def without(entries: list[Json], ours: Holder) -> list[Json]:
     return [entry for entry in entries if holder_of(entry) != ours]
 
 
-def released(entries: list[Json], ours: Holder, *, shared: bool) -> list[Json]:
+def released(entries: list[Json], ours: Holder, owners: Collection[Holder]) -> list[Json]:
     """On an object with no entry the server stops noting who writes what, so the last one stays under another name."""
-    rest = without(entries, ours)
-    for entry in entries if shared else ():
+    rest, held = without(entries, ours), held_in(entries)
+    theirs = {path for other in rest for path in _paths(other)}
+    of_owners = {path for owner in owners for path in held.get(owner, ())}
+    for entry in entries if rest else ():
         if holder_of(entry) == ours:
-            theirs = {path for other in rest for path in _paths(other)}
-            rest = keep(rest, entry["apiVersion"], {path for path in _paths(entry) - theirs if not is_marker(path)})
+            alone = {path for path in _paths(entry) - theirs if not is_marker(path)}
+            around = _enclosing(alone | held.get(KEPT, set())) & _paths(entry)
+            rest = keep(rest, entry["apiVersion"], alone | (around - of_owners))
     return rest or [{**entry, "manager": RELEASED, "operation": "Update"} for entry in entries]
 
 

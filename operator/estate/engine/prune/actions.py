@@ -1,5 +1,7 @@
 """Deletes, withdraws or releases one orphan. Each write names the UID and version that it rests on."""
 
+from collections.abc import Collection
+
 from estate.cluster.errors import ApiError
 from estate.engine import failures
 from estate.engine.apply import handover
@@ -9,14 +11,14 @@ from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
 from estate.engine.workers import Stale
 from estate.model import marker
-from estate.model.identity import Identity
+from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.resource import Resource
 from estate.plan import entries, order, released_children
 from estate.plan.leaving import Departure
-from estate.plan.outcome import Action
-from estate.plan.policy import may_still_leave
+from estate.plan.outcome import Action, Holder
+from estate.plan.policy import may_still_leave, other_owners
 from estate.plan.prune_state import Refusal
 from estate.plan.subject import Subject
 
@@ -55,7 +57,7 @@ class Leaver:
             live = await self._let_go(resource, live, departure)
             if await self._withdraw(resource, live):
                 return Action.WITHDRAW
-        await self._release(resource, live, last=not sharers)
+        await self._release(resource, live, sharers)
         return Action.RELEASE
 
     async def _delete(self, resource: Resource, orphan: Observed) -> None:
@@ -100,13 +102,14 @@ class Leaver:
         self._client.members.record(after)
         return True
 
-    async def _release(self, resource: Resource, live: Json, *, last: bool) -> None:
-        ref, ours = self._subject.ref, self._subject.holder
-        watched = Observed.of(live).is_dependent  # it goes on holding its owner
+    async def _release(self, resource: Resource, live: Json, sharers: Collection[EstateRef]) -> None:
+        ref, ours, now, last = self._subject.ref, self._subject.holder, Observed.of(live), not sharers
+        owners = [Holder(marker.manager_name(each), "Apply") for each in other_owners(now, ref, sharers)]
+        watched = now.is_dependent  # it goes on holding its owner
         labels = [marker.label_key(ref), *[marker.MANAGED] * (last and not watched)]
         annotations = [marker.provenance_key(ref), *[marker.MADE_FOR] * last, *[marker.OBJECT] * (last and not watched)]
         marks = dict.fromkeys(annotations) | self._mark(resource, live) | self._kept
-        rest = entries.released(entries.entries_of(live), ours, shared=not last)
+        rest = entries.released(entries.entries_of(live), ours, owners)
         rest = entries.still_watched(rest, resource.api_version) if watched else rest
         await self._rewrite(resource, live, rest, {"labels": dict.fromkeys(labels), "annotations": marks})
 
