@@ -9,7 +9,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from estate.plan.leaving import PROTECTED_KINDS
+from estate.plan.protection import PROTECTED_KINDS
 from estate.sandbox.control_plane import ControlPlane
 from estate.sandbox.kubelet import Kubelet
 from tests.harness.fixtures import RunningOperator

@@ -510,3 +510,10 @@ def test_recreate_spares_an_object_whose_manifest_has_prune_disabled(site):
     uid = site.uid("Job", "task")
     estate.declare([job("task", "task:2", annotations=asked | {"estate.dev/prune": "disabled"})]).refused("ApplyFailed")
     assert site.uid("Job", "task") == uid
+
+
+def test_a_kind_is_protected_by_its_plural_too_and_a_typo_is_named(site):
+    estate = site.estate("shop", [KEEP, config_map("old")], prune={"protect": ["configmaps", "Secert"]}).ready()
+    estate.declare([KEEP]).holds(Protected=["old"])
+    [warning] = estate.status["warnings"]
+    assert (warning["reason"], warning["message"].split()[0]) == ("ProtectUnused", "spec.prune.protect[1]")

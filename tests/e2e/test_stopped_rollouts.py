@@ -90,3 +90,22 @@ def test_a_rollback_that_its_hook_stops_says_so_and_names_the_way_on(site):
     assert "is being rolled back" in estate.refused("RolledBack")
     assert "was rolled back" in estate.declare(hooks="Skip").look().refused("RolledBack")
     assert site.get("ConfigMap", "app")["data"] == {"key": "1"}
+
+
+@pytest.mark.parametrize("then", ["dropped", "deleted", "dropped, and then deleted", "unmarked"])
+def test_an_object_is_kept_by_a_revision_that_never_starts(site, then):
+    estate = site.estate("shop", [app(), precious()]).ready()
+    estate.declare([app(), precious("disabled")], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    assert "estate.dev/prune" not in site.get("ConfigMap", "precious")["metadata"]["annotations"]
+    if then in ("unmarked", "dropped, and then deleted"):
+        estate.declare([app("2"), *[precious()] * (then == "unmarked")]).refused("DependencyNotReady")
+    estate.delete() if "deleted" in then else estate.declare([app()], dependsOn=[]).settled()
+    assert bool(site.get("ConfigMap", "precious")) is (then != "unmarked")
+
+
+def test_an_object_is_kept_by_a_revision_that_was_rolled_back(site):
+    estate = site.estate("shop", [app(), precious()]).ready()
+    ask(estate.declare([app("2"), precious("disabled")]).ready(), 1).refused("RolledBack")
+    estate.declare([app()]).settled()
+    assert site.members_of("ConfigMap", "precious") == {}
+    assert site.get("ConfigMap", "precious")

@@ -42,6 +42,7 @@ def test_long_names_that_differ_only_at_the_end_get_managers_that_differ():
         ("labels", "kustomize.toolkit.fluxcd.io/prune", "disabled", True),
         ("annotations", "argocd.argoproj.io/sync-options", "Validate=false, Prune=false", True),
         ("annotations", "argocd.argoproj.io/sync-options", "Validate=false", False),
+        ("annotations", "helm.sh/resource-policy", "keep", True),
     ],
 )
 def test_what_any_tool_was_told_to_keep_is_kept(section, key, value, kept):

@@ -15,6 +15,7 @@ from estate.model.marker import Role
 
 HELM_RELEASE_NAME = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
+HELM_KEEP = "helm.sh/resource-policy"
 _TOKEN_OF = "kubernetes.io/service-account.name"
 
 
@@ -162,13 +163,14 @@ def tags_of(metadata: Json) -> frozenset[tuple[str, str, str]]:
 
 
 def is_kept(metadata: Json) -> bool:
-    """What Flux or Argo CD was told to keep is kept too."""
+    """What Flux, Argo CD or Helm was told to keep is kept too."""
     marks = {**(metadata.get("labels") or {}), **(metadata.get("annotations") or {})}
     argo = str(marks.get("argocd.argoproj.io/sync-options")).lower()
     disabled = (
         str(marks.get(key)).lower() == "disabled" for key in (marker.PRUNE, "kustomize.toolkit.fluxcd.io/prune")
     )
-    return any(disabled) or "prune=false" in argo or "delete=false" in argo
+    helm = str(marks.get(HELM_KEEP)).strip().lower() == "keep"
+    return any(disabled) or helm or "prune=false" in argo or "delete=false" in argo
 
 
 def _wave(annotations: Json) -> int | None:

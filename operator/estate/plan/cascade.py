@@ -11,9 +11,10 @@ from estate.model.observed import Observed
 from estate.model.spec import Prune
 from estate.model.wording import listing
 from estate.plan import order
-from estate.plan.leaving import NEEDS_APPROVAL, Departure, Hold, is_protected
+from estate.plan.leaving import NEEDS_APPROVAL, Departure, Hold
 from estate.plan.outcome import Action
 from estate.plan.peers import is_within
+from estate.plan.protection import is_protected
 from estate.plan.subject import Subject
 
 TO_STAY = Hold("Protected", "it is to stay", lasting=True)

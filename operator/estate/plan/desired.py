@@ -12,7 +12,7 @@ from estate.model.content import Manifest
 from estate.model.identity import EstateRef, Identity, Kind, group_of
 from estate.model.json import Json, dig, encode
 from estate.model.marker import Role
-from estate.model.observed import Observed, is_kept
+from estate.model.observed import is_kept
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.plan import repeated_items
@@ -81,12 +81,15 @@ class Desired:
     def named(self) -> Collection[Identity]:
         return self.objects.keys() | self.spared if self.spared else self.objects
 
-    def to_mark(self, members: Mapping[Identity, Observed], unapplied: Iterable[Identity]) -> list[Observed]:
+    def marked(self) -> set[Identity]:
+        """Those whose manifest says to keep them."""
+        return {identity for identity, each in self.objects.items() if is_kept(each.body()["metadata"])}
+
+    def to_mark(self, members: Collection[Identity], unapplied: Iterable[Identity]) -> list[Identity]:
         """Members that get no apply, or not yet, and must be kept."""
         once = (i for i, each in self.objects.items() if each.timing.mode is ApplyMode.IF_MISSING)
         kept = (i for i in (*once, *unapplied) if i in members and is_kept(self.objects[i].body()["metadata"]))
-        found = filter(None, map(members.get, (*kept, *(i for i in self.spared if i not in self.objects))))
-        return [each for each in found if not (each.prune_disabled or each.is_hook)]
+        return [*kept, *(i for i in self.spared if i not in self.objects)]
 
     def fits(self, catalog: Catalog, bounds: Bounds) -> bool:
         """Whether preparing the same manifests again would give the same identities."""

@@ -16,9 +16,9 @@ from estate.model.status import HookRun, ObjectRef, RolloutStatus
 from estate.plan import order
 from estate.plan.desired import Declared
 from estate.plan.health import Health, State
-from estate.plan.leaving import is_protected
 from estate.plan.outcome import Outcome, failure
 from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, READER_WAITS, Asked, Unknown
+from estate.plan.protection import is_protected
 from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 

@@ -29,6 +29,7 @@ class KindChange:
         swept = (*self.unswept, *(self.served if spec.policy.strays != "Ignore" and spec.scope.kinds else ()))
         return (
             bool(spec.for_each)  # its targets and its output can be of any kind
+            or bool(spec.prune.protect and self.served)
             or self._is_named(spec, declared)
             or any(map(bounds.covers_kind, swept))
             or any(map(bounds.may_cover_group, self.stale))

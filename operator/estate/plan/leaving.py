@@ -8,18 +8,14 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.schema import seconds
-from estate.model.spec import Prune
 from estate.plan.order import comes_with_its_namespace
 from estate.plan.outcome import Action
 from estate.plan.policy import termination
-from estate.plan.scope import NAMESPACE, kind_matches
+from estate.plan.protection import is_protected
+from estate.plan.scope import NAMESPACE
 from estate.plan.subject import Subject
 
 SYSTEM_NAMESPACES = frozenset({"default", "kube-system", "kube-public", "kube-node-lease"})
-PROTECTED_KINDS = (
-    *("Namespace", "CustomResourceDefinition.apiextensions.k8s.io", "PersistentVolume", "PersistentVolumeClaim"),
-    "Estate.estate.dev",
-)
 NEEDS_APPROVAL = frozenset({"EmptySource", "OverLimit", "Protected", "AwaitingApproval", "Ordered", "Unconfirmed"})
 _ANSWER = "answer of "
 NOT_LEAVING = frozenset({"FinalizerBlocked", "Terminating", "OutOfScope", "Policy", "TargetUnknown", "Owned"})
@@ -265,11 +261,6 @@ def answer_waiver(estate: EstateRef, *, children: bool = False) -> str:
 def is_last_owner(orphan: Orphan, at: Situation) -> bool:
     """Once its last owner has gone, by a release too, another Estate can no longer join."""
     return not orphan.other_owners and orphan.live.role(at.subject.ref) is not Role.CONTRIBUTOR
-
-
-def is_protected(identity: Identity, prune: Prune) -> bool:
-    kind = identity.group_kind
-    return kind_matches(kind, (*PROTECTED_KINDS, *prune.protect)) and not kind_matches(kind, prune.unprotect)
 
 
 def default_limit(members: int) -> int:

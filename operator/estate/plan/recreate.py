@@ -8,8 +8,8 @@ from estate.model.marker import Role
 from estate.model.observed import Observed, is_kept
 from estate.plan import order
 from estate.plan.cascade import Contents, Dependent
-from estate.plan.leaving import is_protected
 from estate.plan.policy import Step
+from estate.plan.protection import is_protected
 from estate.plan.subject import Subject
 
 # The server has no common reason for an immutable field. Words that are missed here only mean no recreation.

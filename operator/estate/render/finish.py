@@ -8,13 +8,13 @@ from estate.model import marker
 from estate.model.content import Manifest
 from estate.model.json import dig, encode
 from estate.model.kustomize import KustomizeSettings
+from estate.model.observed import HELM_KEEP
 from estate.render.errors import NeedsDecryption, invalid
 from estate.render.limits import Budget
 from estate.render.settings import RenderSettings
 from estate.render.substitution import Substitution
 
 _CIPHERTEXT = re.compile(rb'(?<!\\)"ENC\[AES256_GCM,data:')
-_KEEP = "helm.sh/resource-policy"
 
 
 def finish(
@@ -31,7 +31,7 @@ def finish(
         manifest = substitution.applied_to(manifest)
         if common and (common.labels or common.annotations):
             manifest = _with_metadata(manifest, common, budget)
-        if _KEEP.encode() in manifest.json:
+        if HELM_KEEP.encode() in manifest.json:
             manifest = _keep(manifest)
         finished.append(manifest)
     return tuple(finished)
@@ -50,7 +50,7 @@ def _with_metadata(manifest: Manifest, common: KustomizeSettings, budget: Budget
 
 def _keep(manifest: Manifest) -> Manifest:
     body = manifest.body()
-    if (dig(body, "metadata", "annotations", _KEEP) or "").strip().lower() != "keep":
+    if (dig(body, "metadata", "annotations", HELM_KEEP) or "").strip().lower() != "keep":
         return manifest
     body["metadata"]["annotations"][marker.PRUNE] = "disabled"
     return replace(manifest, json=encode(body))

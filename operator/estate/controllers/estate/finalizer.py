@@ -9,6 +9,7 @@ from estate.controllers.estate import delete_hooks, findings
 from estate.controllers.estate.context import Pass
 from estate.controllers.estate.status import Reporter
 from estate.engine import coverage
+from estate.engine.apply.marks import mark_kept
 from estate.engine.prune.facts import Gatherer
 from estate.model.estate import Estate
 from estate.model.identity import Identity
@@ -32,7 +33,7 @@ async def finalize(this: Pass) -> Report | None:
     if await this.state.account.problem(subject.account):
         tell_what_is_left(this.reporter, client.members, this.estate, "its account is gone")
         return None
-    releasing = await _releases(this.peers.directory.api, subject)
+    releasing = await _releases(this.peers.directory.api, subject) or not await _mark_kept(this)
     with_hooks = None if releasing else await delete_hooks.declared(this)
     await delete_hooks.run(this, with_hooks, Phase.PRE_DELETE)
     cause = Deleting(releasing, hooks_first=bool(with_hooks) and not this.state.rollout.is_for(Operation.DELETE))
@@ -67,6 +68,13 @@ async def finalize(this: Pass) -> Report | None:
     waiting = f"Waiting for {counted(len(progress.remaining), 'member')}; see the Pruned condition."
     advice = "Set spec.deletionPolicy: Release to stop waiting."
     return Report(Problem(Reason.DELETING, f"{waiting} {advice}"), findings=found)
+
+
+async def _mark_kept(this: Pass) -> bool:
+    """A manifest may say to keep a member in a revision that is still waiting. False if the server refuses a mark."""
+    source = this.state.source
+    marked = source.dropped_marks.union(source.revision.desired.marked() if source.revision else ())
+    return not await mark_kept(this.subject, this.client, marked)
 
 
 async def _releases(api: Api, subject: Subject) -> bool:

@@ -14,6 +14,7 @@ from estate.model.observed import Observed
 from estate.model.status import Finding, Unswept
 from estate.plan.health_settings import unused_rules
 from estate.plan.outcome import notable
+from estate.plan.protection import unused_entries
 from estate.plan.pruning import Decision
 from estate.plan.report import Findings, Note
 
@@ -39,6 +40,7 @@ async def of_applies(this: Pass, current: Revision, execution: Execution) -> Fin
     others = await this.peers.sharers(sharing, news=False)
     notices = [Finding(reason=notice.reason, message=notice.message) for notice in current.rendering.notices]
     notices += unused_rules(subject.spec.health, client.discovery.catalog)
+    notices += unused_entries(subject.spec.prune, client.discovery.catalog)
     outcomes = notable(execution.outcomes) | this.state.applied.doubted(execution.outcomes)
     return Findings(
         revision=current.name,

@@ -102,9 +102,10 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     # A fetch that fails says nothing of a newer revision. The source then cannot confirm, which holds as well.
     fetch_failed = state.source.name is None and state.source.is_head and state.source.revision is current
     outcomes = notable(execution.outcomes)
+    unmarked = await mark_kept(subject, this.client, (i for i in state.source.dropped_marks if i not in declared))
     cause = replace(
         enforced(current, outcomes),
-        superseded=this.report.problem is not None and not fetch_failed and not held,
+        superseded=bool(unmarked) or (this.report.problem is not None and not fetch_failed and not held),
         rolling_out=found.halt is not None,
         unproven=rollback.is_unproven(state.history.entries, subject.spec),
         undone=rollback.undone(state.history.entries, held) if held else None,
@@ -116,4 +117,6 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
         approve=partial(this.approved, current),
     )
     findings.add_pruning(this, found, decision, strays, unlisted)
-    found.stuck = [*found.stuck, *await mark_kept(subject, this.client, execution.desired, outcomes)]
+    unapplied = (identity for identity, outcome in outcomes.items() if outcome.is_unapplied)
+    to_mark = execution.desired.to_mark(this.client.members.of(subject.ref), unapplied)
+    found.stuck = [*found.stuck, *unmarked, *await mark_kept(subject, this.client, to_mark)]

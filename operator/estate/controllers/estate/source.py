@@ -10,6 +10,7 @@ from estate.engine.client import MemberClient
 from estate.engine.revision import Revision, revise
 from estate.engine.targets import DuckKinds
 from estate.model.content import Commit
+from estate.model.identity import Identity
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.plan.access import reads_data
@@ -38,6 +39,7 @@ class LatestRevision:
         self.loader = loader
         self.revision: Revision | None = None  # the last that rendered, whether or not it was applied
         self.is_head = False  # the last fetch that succeeded gave `revision`
+        self.dropped_marks: set[Identity] = set()  # to be kept by their last manifest, which was not in force then
         self._ducks = ducks
         self._on_change = on_change
         self._attempt, self._attempts = _Attempt(), 0
@@ -83,6 +85,9 @@ class LatestRevision:
             self.is_head &= loaded.revision is None and problem.reason is not Reason.UNVERIFIED
             self._record(_Attempt(subject.spec, loaded, problem.reason, started))
             raise
+        if last and last.key != revision.key:
+            passed_over = () if current and current.key == last.key else last.desired.marked()
+            self.dropped_marks = {i for i in (*self.dropped_marks, *passed_over) if i not in revision.desired.objects}
         self.revision, self.is_head = revision, True
         same = last and (last.key, last.expansion.may_make) == (revision.key, revision.expansion.may_make)
         self._record(_Attempt(subject.spec, loaded, None, started), news=not same)

@@ -7,8 +7,9 @@ from estate.engine.prune.contents import list_contents
 from estate.engine.prune.facts import Gatherer
 from estate.model.identity import Identity
 from estate.model.observed import Observed
-from estate.plan import leaving, order
+from estate.plan import order
 from estate.plan.cascade import Contents
+from estate.plan.protection import is_protected
 from estate.plan.prune_facts import Enforced
 
 _SHOWN_FOR = 60.0
@@ -26,7 +27,7 @@ class ContentsCache:
         subject, listed = gatherer.subject, {}
         containers = subject.in_scope(c for c in found if order.is_container(c.identity) and c.deleted_at is None)
         for number, live in enumerate(sorted(containers, key=lambda each: each.identity)):
-            if live.uid in approved or not leaving.is_protected(live.identity, subject.spec.prune):
+            if live.uid in approved or not is_protected(live.identity, subject.spec.prune):
                 oldest = since
             elif number < _MOST_SHOWN and isinstance(gatherer.cause, Enforced):
                 oldest = time.monotonic() - _SHOWN_FOR
