@@ -10,7 +10,7 @@ from tests.harness.admission import policy
 from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
-from tests.harness.manifests import config_map, deployment
+from tests.harness.manifests import config_map, deployment, secret
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
@@ -287,13 +287,73 @@ def test_a_move_waits_for_a_suspended_parent_to_undo_a_hand_edit(site, operator,
     assert (site.uid("ConfigMap", "moving"), site.members_of("ConfigMap", "moving")) == (uid, {"taker": "owner"})
 
 
-def test_a_field_that_the_parent_yields_holds_nothing(site):
-    parent = site.estate("parent", [config_map("variables")], conflicts={"yield": ["kubectl*"]}).ready()
+@pytest.mark.parametrize("team", ["a", "contested"])
+def test_a_field_that_the_parent_yields_holds_nothing(site, team):
+    parent = site.estate(
+        "parent", [config_map("variables", labels={"team": "a"})], conflicts={"yield": ["bot"]}
+    ).ready()
     shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()
-    site.patch("ConfigMap", "variables", {"data": {"key": "by-hand"}})
+    site.patch("ConfigMap", "variables", {"data": {"key": "other"}}, "bot")
+    site.patch("ConfigMap", "variables", {"metadata": {"labels": {"team": team}}})
     shop.declare([MOVING]).settled()
     assert site.get("ConfigMap", "dropped") is None
     assert "contestedChildren" not in parent.status["rendered"]
+
+
+def test_a_null_that_stands_as_declared_holds_nothing_after_a_restart(site, operator):
+    declared = [config_map("variables", {"BLANK": None}), child("shop", {"inline": ""}, values={"gone": None}, **READS)]
+    parent, giver = site.estate("parent", declared, wait=True).ready(), site.estate("giver", [MOVING, DROPPED]).ready()
+    parent.declare(suspend=True).refused("Suspended")
+    with operator.down():
+        giver.declare([MOVING])
+    eventually(lambda: site.get("ConfigMap", "dropped") is None)
+
+
+@pytest.mark.parametrize("stop", [{"suspend": True}, {"policy": {"drift": "Report"}}], ids=min)
+def test_an_edit_through_string_data_counts_though_it_takes_no_field(site, stop):
+    parent = site.estate("parent", [secret("variables", {"NAME": "moving"})], **stop | {"suspend": False}).ready()
+    giver, uid = site.estate("giver", [DROPPED, MOVING]).ready(), site.uid("ConfigMap", "moving")
+    parent.declare(**stop)
+    eventually(lambda: parent.status["observedGeneration"] == parent.get()["metadata"]["generation"])
+    site.apply(secret("variables", {"NAME": "other"}), "kubectl")
+    site.estate("taker", [config_map("${NAME}")], substituteFrom=[{"secret": "variables"}]).ready()
+    giver.declare([DROPPED]).holds(Unconfirmed=["moving"])
+    parent.declare(suspend=False, policy={"drift": "Correct"})
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_a_supplier_counts_after_its_marker_was_replaced(site, family):
+    def commit(name, giver):
+        family.commit(
+            [], giver=giver, taker=[config_map("${NAME}")], settings=[config_map("variables", {"NAME": name})]
+        )
+
+    home = family.home
+    commit("other", [MOVING])
+    settings = home.estate("settings", source=family.source("settings"), interval="1h").ready()
+    giver = home.estate("giver", **family.child("giver")["spec"]).ready()
+    home.estate("taker", **family.child("taker", **READS)["spec"]).ready()
+    uid, path = site.uid("ConfigMap", "moving"), home.kube.path("ConfigMap", "variables", home.namespace)
+    home.kube.request("PUT", path, config_map("variables", {"NAME": "by-hand"}), query={"fieldManager": "kubectl"})
+    settings.until("Ready", "False")
+    commit("moving", [])
+    assert "/settings (" in giver.reconcile().holds(Unconfirmed=["moving"])["moving"]
+    settings.declare(policy={"existing": "Adopt"}, conflicts={"force": ["kubectl*"]})
+    giver.settled()
+    assert site.uid("ConfigMap", "moving") == uid
+
+
+@pytest.mark.parametrize("reader", ["stops reading", "goes"])
+def test_contested_variables_hold_nothing_once_they_have_no_reader(site, reader):
+    parent = site.estate("parent", [config_map("variables")], interval="1h").ready()
+    other = site.estate("other", [], **READS).ready()
+    shop = site.estate("shop", [MOVING, DROPPED], interval="1h").ready()
+    site.patch("ConfigMap", "variables", {"data": {"key": "by-hand"}})
+    parent.until("Conflicted", "True")
+    shop.declare([MOVING]).holds(Unconfirmed=["dropped"])
+    other.delete() if reader == "goes" else other.declare(substituteFrom=[])
+    eventually(lambda: site.get("ConfigMap", "dropped") is None)
 
 
 def test_a_label_that_was_copied_with_the_variables_makes_no_supplier(site, new_site):

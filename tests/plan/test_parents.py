@@ -26,6 +26,8 @@ from tests.harness.manifests import binding, config_map, contribution, manifest,
 ROOT, CHILD = EstateRef("home", "root"), EstateRef("home", "child")
 CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
 READS = {"substituteFrom": [{"configMap": "variables"}]}
+SINCE = "2026-01-01T00:00:00Z"
+READY = {"type": "Ready", "status": "False", "message": "", "observedGeneration": 1, "lastTransitionTime": SINCE}
 FAILED = {"object": CHILD.identity.reference(ESTATES.api_version), "reason": "", "message": ""}
 
 
@@ -44,14 +46,14 @@ def member(declared, lost):
     return Observed.of(body | {"metadata": body["metadata"] | {"managedFields": [entry], "finalizers": []}})
 
 
-def unapplied(objects, applied=(), live=None, exists=True, readers=(), lost=(), recorded=True, spec=None, **status):
+def unapplied(objects, applied=(), live=None, exists=True, readers=(), lost=(), recorded=True, **status):
     desired = prepare([Manifest(encode(each), "") for each in objects], ROOT, Bounds(ROOT, Scope()), CATALOG)
     seen = {i: replace(member(each, ()), version="1") for i, each in desired.objects.items()}
     records = {i: Record(each.payload if i.name in applied else b"old", seen[i]) for i, each in desired.objects.items()}
     members = {i: member(each, lost) for i, each in desired.objects.items() if exists}
     estates = {ref: Estate.of(child() | {"metadata": ref._asdict()}) for ref in readers}
     estates |= {CHILD: Estate.of(live | {"metadata": CHILD._asdict()})} if live else {}
-    root = Estate.of(child(**spec or {}) | {"metadata": ROOT._asdict(), "status": status})
+    root = Estate.of(child() | {"metadata": ROOT._asdict(), "status": status})
     if recorded is not True:
         records = restored_records(desired, root.status, owed=False) if recorded == "restored" else {}
     written = Written(root, root.spec.policy, "head", records, members)
@@ -116,6 +118,7 @@ def test_an_input_is_contested_once_our_entry_lacks_a_value(recorded, lost, cont
         ("interval", (set(), set())),
         ("inline", (set(), {CHILD})),
         ("tag", (set(), {CHILD})),
+        ("none", (set(), {CHILD})),
         ("shared", ({"home"}, {CHILD})),
     ],
 )
@@ -123,7 +126,7 @@ def test_a_contested_child_reaches_further_only_if_it_lacks_its_say(lost, expect
     declared = child(
         interval="1h", policy={"shared": "Join"}, values={"image": {"tag": "1"}, "none": None, "empty": {}}
     )
-    assert unapplied([declared], ["child"], live=child(), lost=[lost, "none", "empty"])[:2] == expected
+    assert unapplied([declared], ["child"], live=child(), lost=[lost, "empty"])[:2] == expected
 
 
 @pytest.mark.parametrize(("lost", "expected"), [("subjects", {"home"}), ("apiGroup", set())])
@@ -148,7 +151,9 @@ def test_a_child_that_for_each_fails_to_make_reaches_as_far_as_its_template_spel
         ({"exists": True}, False),
         ({}, True),
         ({"appliedDigest": "head"}, False),
-        ({"appliedDigest": "head", "spec": {"suspend": True}}, True),
+        ({"appliedDigest": "head", "conditions": [READY | {"reason": "Suspended"}]}, True),
+        ({"appliedDigest": "head", "conditions": [READY | {"reason": "ServiceAccountMissing"}]}, True),
+        ({"appliedDigest": "head", "conditions": [READY | {"reason": "Progressing"}]}, False),
         ({"appliedDigest": "head", "drifted": [{"reason": "Missing", "message": ""}]}, True),
     ],
 )

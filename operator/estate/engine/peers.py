@@ -30,7 +30,7 @@ from estate.plan.lineage import ancestors, could_add
 from estate.plan.order import ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.policy import other_owners
-from estate.plan.rendered import declared_by_status
+from estate.plan.rendered import declared_by_status, waiting_for
 from estate.plan.subject import Subject
 
 
@@ -184,9 +184,12 @@ class Peers:
 
         ours, trusted, namespaces = self._subject.ref, self._subject.trusted_namespaces, parents.namespaces_of(objects)
         concerned, lineage = {ours, *survey.answers}, dict(of_child)
+        for ref, estate in known.items():  # a `kubectl replace` removes the marker that would name it
+            for other in (each for each in waiting_for(estate) if ref.namespace in (each.namespace, *trusted)):
+                lineage[other] = (*lineage.get(other, ()), ref)
         news, above = survey.answers, dict[EstateRef, Answer]()
         while True:  # each answer may name suppliers, who count as parents
-            lineage |= {r: (*of_child.get(r, ()), *each.suppliers) for r, each in news.items() if each.suppliers}
+            lineage |= {r: (*{*lineage.get(r, ()), *e.suppliers},) for r, e in news.items() if e.suppliers}
             others = could_add(concerned, namespaces, trusted, lineage, able_in)
             found = others.union([ours], ancestors(concerned | others, lineage)) - above.keys()
             above |= (news := {ref: answer(ref) for ref in found if ref in known and not known[ref].deleting})

@@ -28,6 +28,7 @@ class ManagerEntry(NamedTuple):
     fields_hash: int  # so that two entries are equal only if their field sets are
     replicas: bool  # it holds spec.replicas
     fields: str  # an Estate's field set as JSON, so that it takes no request to tell what a manifest has dropped
+    string_data: bool = False  # it holds a Secret's stringData
 
     @property
     def is_apply(self) -> bool:
@@ -129,6 +130,11 @@ class Observed:
         released = any(entry.manager == marker.RELEASED for entry in self.entries)
         return released or set(self.estates.values()) != {Role.CONTRIBUTOR}
 
+    @property
+    def has_untracked_values(self) -> bool:
+        """An apply of `stringData` overwrites `data`, and takes no field from its holder."""
+        return any(entry.string_data for entry in self.entries)
+
     def stands_as(self, other: "Observed") -> bool:
         """Whether a decision about who may write or remove one holds for the other."""
         facts = attrgetter("uid", "deleted_at", "owners", "estates", "names_itself", "prune_disabled")
@@ -190,6 +196,7 @@ def _entry(raw: Json) -> ManagerEntry:
         hash(encoded),
         "f:replicas" in fields.get("f:spec", ()),
         _shared_text(encoded) if manager.startswith(marker.MANAGER_PREFIX) else "{}",
+        "f:stringData" in fields,
     )
 
 

@@ -180,7 +180,8 @@ def holders(observed: Observed) -> set[object]:
 def fingerprint(observed: Observed, estate: EstateRef) -> tuple[object, ...]:
     """Changes with nearly every edit or removal of our fields, and not with status, as resourceVersion would."""
     entry = observed.entry(marker.manager_name(estate))
-    return observed.uid, entry, observed.generation, observed.deleted_at, observed.owners
+    content = observed.version if observed.has_untracked_values else observed.generation
+    return observed.uid, entry, content, observed.deleted_at, observed.owners
 
 
 def _unserved(declared: Declared, desired: Desired, catalog: Catalog) -> Outcome | None:

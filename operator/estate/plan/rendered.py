@@ -64,6 +64,12 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     return replace(answer, suppliers=_refs(rendered.suppliers)) if rendered.suppliers else answer
 
 
+def waiting_for(estate: Estate) -> set[EstateRef]:
+    """Those whose spec or inputs it declares, and has not got applied."""
+    rendered = estate.status.rendered
+    return _refs(rendered.contested_children) | _refs(rendered.waiting_readers) if rendered else set()
+
+
 def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:
     """In any role. If a list was cut short, it may declare any of the `objects` in its scope, which may be places."""
     if (rendered := estate.status.rendered) is None:

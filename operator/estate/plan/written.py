@@ -10,13 +10,15 @@ from estate.model.fields import Path
 from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
+from estate.model.problem import Reason
 from estate.model.spec import Policy
 from estate.plan import order
 from estate.plan.annotations import ApplyMode
 from estate.plan.desired import Declared
 from estate.plan.outcome import Record, Standing
-from estate.plan.policy import is_settled
+from estate.plan.policy import holders, is_settled
 
+_STANDING_STILL = Reason.SUSPENDED, Reason.SERVICE_ACCOUNT_MISSING
 _NOT_CONTENT = ("apiVersion", "kind", "metadata", "status")
 
 
@@ -53,7 +55,7 @@ class Written:
         live, record = self._members.get(part.identity), self._records.get(part.identity)
         if part.timing.mode is ApplyMode.IF_MISSING or (live and record and self._is_as_we_left_it(record, live)):
             return []
-        entry = live.entry(marker.manager_name(self._estate.ref)) if live else None
+        entry = live.entry(marker.manager_name(self._estate.ref)) if live and not live.has_untracked_values else None
         content = {key: value for key, value in part.body().items() if key not in _NOT_CONTENT}
         if part.identity.group == order.RBAC:  # its fields are atomic
             content = {key: True for key, value in content.items() if value}
@@ -61,15 +63,23 @@ class Written:
 
     def _is_as_we_left_it(self, record: Record, live: Observed) -> bool:
         """Then it also stands without the fields that we yield."""
-        was_whole = record.outcome.standing is Standing.APPLIED and not record.outcome.conflicts
+        contested = (field for each in record.outcome.conflicts for field in each.fields)
+        was_whole = record.outcome.standing is Standing.APPLIED and all(f.startswith(".metadata.") for f in contested)
         return was_whole and is_settled(record, live, self._estate.ref, self._policy)
 
     def _exists_as_anothers(self, part: Declared) -> bool:
         """Only a pass looks at what is no member."""
-        return self._status_vouches_for(part) and not (self._estate.status.drifted or self._estate.suspended)
+        status = self._estate.status
+        stands_still = any(each.reason in _STANDING_STILL for each in status.conditions)
+        return self._status_vouches_for(part) and not (status.drifted or stands_still)
 
     def _status_vouches_for(self, part: Declared) -> bool:
         return self._is_applied and part.identity not in self._unsent
+
+
+def is_held_alike(one: Observed, other: Observed) -> bool:
+    """Then `Written` says the same of both versions of a member."""
+    return holders(one) == holders(other) and not other.has_untracked_values
 
 
 def _not_held(content: Json, held: Json, path: Path) -> Iterator[Path]:
@@ -77,5 +87,5 @@ def _not_held(content: Json, held: Json, path: Path) -> Iterator[Path]:
         step = f"f:{key}"
         if isinstance(value, dict):
             yield from _not_held(value, held.get(step, {}), (*path, step))
-        elif value is not None and step not in held:
+        elif step not in held:
             yield (*path, step)

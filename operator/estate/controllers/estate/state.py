@@ -31,12 +31,12 @@ from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Rendered, Status
-from estate.plan import own_inputs, parents, peers, policy
+from estate.plan import own_inputs, parents, peers
 from estate.plan.deletion import Deletion
 from estate.plan.desired import Desired
 from estate.plan.kind_change import KindChange
 from estate.plan.rendered import to_status
-from estate.plan.written import Written
+from estate.plan.written import Written, is_held_alike
 from estate.sources.polling import stream_of
 
 
@@ -132,7 +132,7 @@ class EstateState:
         return any(self._unapplied[1])
 
     def member_changed(self, old: Observed | None, new: Observed | None) -> None:
-        if self._unapplied[0] and not (old and new and policy.holders(old) == policy.holders(new)):
+        if self._unapplied[0] and not (old and new and is_held_alike(old, new)):
             self._unapplied = None, self._unapplied[1]
 
     def _unapplied_now(self) -> parents.Unapplied:

@@ -16,6 +16,7 @@ from estate.model.estate import Estate
 from estate.model.identity import EstateRef
 from estate.model.spec import Spec
 from estate.model.status import Question
+from estate.plan.access import data_of
 
 
 class Store:
@@ -93,6 +94,9 @@ class Store:
             self._place(new)
         if old is None or new is None or _for_others(old) != _for_others(new):
             self._tell_waiters(estate.ref, came_or_went=old is None or new is None)
+        if old and not (new and new.spec is old.spec and new.deleting == old.deleting) and data_of(old.ref, old.spec):
+            for supplier in (each for each in self if each.has_said_unapplied):  # it may have lost a reader
+                self._services.queue.wake(supplier.estate.ref)
 
     def forget_unused_streams(self) -> None:
         in_use = {state.stream for state in self}
