@@ -1,6 +1,7 @@
 """A made-up value changes only with a real change, and hides none."""
 
 import base64
+from contextlib import nullcontext
 
 import bcrypt
 import pytest
@@ -8,7 +9,7 @@ from cryptography import x509
 
 from tests.harness.charts import DATABASE, LOGIN, SIZED, if_served, password, showing
 from tests.harness.hooks import annotated, end, pod, runs
-from tests.harness.manifests import config_map, crd, deployment, manifest
+from tests.harness.manifests import binding, config_map, crd, deployment, manifest
 from tests.harness.rollback import ask, outcomes
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
@@ -255,3 +256,23 @@ def test_a_password_stays_when_another_estate_takes_the_chart_over(site, from_gi
     new.ready()
     assert (password(site, "app"), new.events("ValueReplaced")) == (before, [])
     assert "host=new" in site.get("ConfigMap", "shown")["data"]["ini"]
+
+
+@pytest.mark.parametrize("lacks", ["the policy", "the policy, and a snapshot", "the right"])
+def test_a_password_stays_though_the_first_render_could_not_take_it_over(site, from_git, operator, lacks):
+    files = SIZED | {"templates/login.yaml": LOGIN}
+    old, _ = from_git(site, files, "old", deletionPolicy="Release")
+    before = password(old.ready().site, "app")
+    old.delete()
+    if lacks == "the right":
+        site.apply(manifest("v1", "ServiceAccount", "late"))
+        new, _ = from_git(site, files, "new", serviceAccountName="late", policy={"existing": "Adopt"})
+        new.refused("Forbidden")
+        site.apply(binding("late", "admin", site.namespace, account="late"))
+    else:
+        new, _ = from_git(site, files, "new", history={"limit": 0 if "snapshot" in lacks else 5})
+        new.refused("AlreadyExists")
+        with operator.down() if "snapshot" in lacks else nullcontext():
+            new.declare(policy={"existing": "Adopt"})
+    new.ready()
+    assert password(site, "app") == before

@@ -473,11 +473,18 @@ def test_an_owner_waits_with_a_member_that_a_held_owner_may_need_whatever_their_
     eventually(lambda: not site.names(kind))
 
 
-def test_an_object_moves_with_the_controller_reference_that_both_estates_declare(site):
-    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "controller": True}
-    moving = config_map("moving")
-    moving["metadata"]["ownerReferences"] = [owner | {"uid": site.create(config_map("owner"))["metadata"]["uid"]}]
-    giver = site.estate("giver", [config_map("keep"), moving]).ready()
-    site.estate("taker", [moving]).ready()
-    giver.declare([config_map("keep")]).settled()
-    assert site.members_of("ConfigMap", "moving") == {"taker": "owner"}
+@pytest.mark.parametrize("way", ["joins", "adopts"])
+def test_an_object_moves_with_the_controller_reference_that_both_estates_declare(site, way):
+    keep, owner, moving = map(config_map, ("keep", "owner", "moving"))
+    giver = site.estate("giver", [keep, owner], deletionPolicy="Release").ready()
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "controller": True}
+    moving["metadata"]["ownerReferences"] = [reference | {"uid": site.uid("ConfigMap", "owner")}]
+    giver.declare([keep, owner, moving]).ready()
+    taker = site.estate("taker", [moving], dependsOn=[{"name": "absent"}], policy={"existing": "Adopt"})
+    taker.refused("DependencyNotReady")
+    if way == "joins":
+        giver.declare([keep]).holds(Claimed=["owner", "moving"])
+    else:
+        giver.delete()
+    taker.declare(dependsOn=[]).ready()
+    eventually(lambda: site.members_of("ConfigMap", "moving") == {"taker": "owner"})

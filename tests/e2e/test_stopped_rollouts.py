@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.harness.admission import policy
 from tests.harness.hooks import annotated, end, pod, runs
 from tests.harness.manifests import config_map, deployment
 from tests.harness.rollback import ask, outcomes
@@ -103,9 +104,22 @@ def test_an_object_is_kept_by_a_revision_that_never_starts(site, then):
     assert bool(site.get("ConfigMap", "precious")) is (then != "unmarked")
 
 
-def test_an_object_is_kept_by_a_revision_that_was_rolled_back(site):
+@pytest.mark.parametrize("dropped", ["before", "after"])
+def test_an_object_is_kept_by_a_revision_that_was_rolled_back(site, dropped):
     estate = site.estate("shop", [app(), precious()]).ready()
-    ask(estate.declare([app("2"), precious("disabled")]).ready(), 1).refused("RolledBack")
-    estate.declare([app()]).settled()
-    assert site.members_of("ConfigMap", "precious") == {}
+    estate.declare([app("2"), precious("disabled")]).ready()
+    if dropped == "before":
+        estate.declare([app("3")], policy={"orphans": "Report"}).holds(Policy=["precious"])
+    ask(estate, 1).refused("RolledBack")
+    estate.declare([app("4")], policy={"orphans": "Delete"}).settled()
     assert site.get("ConfigMap", "precious")
+    assert site.members_of("ConfigMap", "precious") == {}
+
+
+def test_a_deletion_releases_all_if_what_is_to_be_kept_cannot_be_marked(site):
+    estate = site.estate("shop", [app(), precious()]).ready()
+    estate.declare([app(), precious("disabled")], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    with policy(site, "ConfigMap", "precious", "UPDATE", "!has(object.metadata.annotations)"):
+        estate.delete()
+    assert site.names("ConfigMap") == {"app", "precious"}
+    assert "precious could not be marked" in eventually(lambda: estate.events("MarkFailed"))[0]

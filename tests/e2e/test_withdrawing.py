@@ -191,3 +191,23 @@ def test_what_is_made_only_if_missing_keeps_its_values_while_its_last_owner_hold
     site.estate("second", [seed]).ready().declare([]).holds(EmptySource=["seed"])
     first.declare([KEEP]).settled()
     assert site.get("ConfigMap", "seed").get("data") == {"key": "value"}
+
+
+@pytest.mark.parametrize("contributes", ["before", "after"])
+def test_released_values_outlive_a_contributor_that_repeats_them(site, contributes):
+    owner = site.estate("owner", [config_map("shared")], deletionPolicy="Release").ready()
+    site.patch("ConfigMap", "shared", {"metadata": {"annotations": {"note": "by hand"}}})
+    if contributes == "after":
+        owner.delete()
+    guest = site.estate("guest", [contribution("v1", "ConfigMap", "shared", data={"key": "value", "own": "1"})]).ready()
+    if contributes == "before":
+        owner.delete()
+    guest.reconcile().delete()
+    assert site.get("ConfigMap", "shared").get("data") == {"key": "value"}
+
+
+def test_a_contributor_that_holds_nothing_keeps_no_dropped_field(site):
+    owner = site.estate("owner", [config_map("shared", {"key": "owner", "dropped": "1"})]).ready()
+    site.estate("guest", [contribution("v1", "ConfigMap", "shared", data={"key": "guest"})]).until("Conflicted", "True")
+    owner.declare([config_map("shared", {"key": "owner"})]).ready()
+    assert site.get("ConfigMap", "shared")["data"] == {"key": "owner"}

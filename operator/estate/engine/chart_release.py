@@ -15,7 +15,6 @@ from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
 from estate.model.status import ChartRender, Status
 from estate.plan import chart_render, made_up
-from estate.plan.policy import would_take_over
 from estate.plan.rollouts import is_installed
 from estate.plan.subject import Subject
 
@@ -64,15 +63,26 @@ class ChartRelease:
             return then.after == in_force or rendering.chart == self.status.chart
         if (then.after, then.installed) != (in_force, self._is_installed()):
             return False
-        if not (ask and then.answers):
-            return True
         try:
-            lookups = (await self._builder()).lookups(rendering.chart.release, then.hidden)
-            for lookup in then.answers:
-                await lookups.read(lookup)
+            return not ask or (await self._finds_the_same(rendering) and not await self._finds_more_to_take(rendering))
         except (Problem, ApiError):
             return False  # the next render says why
+
+    async def _finds_the_same(self, rendering: Rendering) -> bool:
+        if not (rendering.chart and (then := rendering.premises).answers):
+            return True
+        lookups = (await self._builder()).lookups(rendering.chart.release, then.hidden)
+        for lookup in then.answers:
+            await lookups.read(lookup)
         return lookups.answers == then.answers
+
+    async def _finds_more_to_take(self, rendering: Rendering) -> bool:
+        """As when the account has got its rights since."""
+        if (then := rendering.premises.foreign) is None:
+            return False
+        return not then.issuperset(
+            self._foreign(await random_values.live_objects(self.subject, self.client, rendering))
+        )
 
     async def _render(self, chart: ChartInputs, premises: Premises, waiting: Rendering | None) -> Rendering:
         builder, in_force = await self._builder(), self.status.chart
@@ -92,12 +102,14 @@ class ChartRelease:
         kept = await self._with_values_of(current, new, in_force)
         if await _is_same(kept, in_force):
             return await self._recorded(chart, kept, like)
-        live = await random_values.live_objects(self.subject, self.client, new)
-        new = await self._with_values_taken_over(kept if goes_on else new, live)
+        new = kept if goes_on else new
         # An approval names the values that it was shown for, and a revert brings back those of its revision.
         earlier = waiting if waiting and waiting.key == chart.key else await self.recall(chart.key, chart.files_digest)
         if earlier and await _is_same(kept := await self._with_values_of(earlier, new, earlier.chart), earlier.chart):
             new = kept
+        live = await random_values.live_objects(self.subject, self.client, new)
+        new = await self._with_values_taken_over(new, live)
+        new = replace(new, premises=replace(new.premises, foreign=frozenset(self._foreign(live))))
         return await _replacing(await self._recorded(chart, new, like), live, in_force)
 
     async def _repeated(self, builder: ChartBuilder, chart: ChartInputs, before: ChartRender) -> Rendering | None:
@@ -141,7 +153,8 @@ class ChartRelease:
             bodies = {index: body for index, body in live.items() if self.subject.ref in Observed.of(body).estates}
             outdated = (self.status.chart and self.status.chart.outdated) or ()
             changed |= {each for each, value in made_up.others(rendering, bodies).items() if value in outdated}
-        return await computed(partial(made_up.taken_from, rendering, bodies, changed, live.keys()), heavy=True)
+        taken = await computed(partial(made_up.taken_from, rendering, bodies, changed, live.keys()), heavy=True)
+        return await self._with_values_taken_over(taken, live)
 
     async def _recorded(self, chart: ChartInputs, rendering: Rendering, like: ChartRender) -> Rendering:
         then, in_force = rendering.premises, self.status.chart
@@ -150,12 +163,15 @@ class ChartRelease:
         return replace(rendering, chart=made.model_copy(update={"outdated": in_force and in_force.outdated}))
 
     async def _with_values_taken_over(self, rendering: Rendering, live: made_up.Bodies) -> Rendering:
-        """An object that we join or adopt keeps its passwords. Nothing tells what its other values were made from."""
-        ref, policy = self.subject.ref, self.subject.spec.policy
-        if not (bodies := {i: body for i, body in live.items() if would_take_over(ref, policy, Observed.of(body))}):
+        """What we may join or adopt keeps its passwords. Nothing tells what its other values were made from."""
+        if not (bodies := self._foreign(live)):
             return rendering
         derived = made_up.with_a_real_part(rendering)
         return await computed(partial(made_up.taken_from, rendering, bodies, derived, live.keys()), heavy=True)
+
+    def _foreign(self, live: made_up.Bodies) -> made_up.Bodies:
+        seen = {index: Observed.of(body) for index, body in live.items()}
+        return {i: live[i] for i, each in seen.items() if not (self.subject.ref in each.estates or each.is_hook)}
 
     def _is_installed(self) -> bool:
         return is_installed(self.subject, self.client.members.of(self.subject.ref).values(), self.status)

@@ -241,7 +241,7 @@ class Peers:
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""
         identity, served = Identity.of(live), self.served(other)
-        if entries.holds_only_its_marker(live, other) and not self._is_declared_by_a_sharer(Observed.of(live)):
+        if entries.holds_only_its_marker(live, other) and self._is_left_to(other, Observed.of(live)):
             return paths  # it may yet keep the object, and has no values of its own
         if served and (known := served.declarations()):
             declared = [desired.objects[identity] for desired in known if identity in desired.objects]
@@ -253,9 +253,11 @@ class Peers:
             return paths
         return set() if estate.deleting else conflicts.wanted_by_status(estate, live, paths)
 
-    def _is_declared_by_a_sharer(self, live: Observed) -> bool:
-        owners = filter(None, map(self.served, other_owners(live, self._subject.ref, live.estates)))
-        return any(live.identity in desired.objects for each in owners for desired in each.declarations())
+    def _is_left_to(self, other: EstateRef, live: Observed) -> bool:
+        """It is an owner, and no other is known to declare the object still."""
+        owners = other_owners(live, self._subject.ref, live.estates)
+        declarations = (desired for each in filter(None, map(self.served, owners)) for desired in each.declarations())
+        return other in owners and not any(live.identity in desired.objects for desired in declarations)
 
     async def _writable(self, estate: Estate, objects: Collection[Identity], since: float) -> Writable:
         found = await self._rights.writable(estate, objects, since)

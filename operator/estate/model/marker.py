@@ -11,6 +11,7 @@ from estate.model.json import Json
 
 MANAGED = "estate.dev/managed"
 RELEASED = "released"  # the field manager that stands in for an Estate after a release
+KEPT = "estate-kept"  # and the one that holds fields until an Estate declares them
 OBJECT = "estate.dev/object"
 MADE_FOR = "estate.dev/made-for"
 HOOK_RUN = "estate.dev/hook-run"  # on a hook's object, which is no member

@@ -16,6 +16,7 @@ from estate.model.marker import Role
 HELM_RELEASE_NAME = "meta.helm.sh/release-name"
 HELM_RELEASE_NAMESPACE = "meta.helm.sh/release-namespace"
 HELM_KEEP = "helm.sh/resource-policy"
+_STAND_INS = marker.RELEASED, marker.KEPT
 _TOKEN_OF = "kubernetes.io/service-account.name"
 
 
@@ -43,7 +44,12 @@ class Owner(NamedTuple):
     name: str
     uid: str
     controller: bool
-    declared_by: frozenset[str]  # the managers that applied it
+    declared_by: frozenset[str]  # the managers that applied it, or stand in for an Estate that has released it
+
+    @property
+    def is_from_a_manifest(self) -> bool:
+        """Of an Estate. Another that declares it too may take the object, though it is a controller's reference."""
+        return any(each.startswith(marker.MANAGER_PREFIX) or each in _STAND_INS for each in self.declared_by)
 
 
 @dataclass(frozen=True, slots=True)
@@ -211,7 +217,7 @@ def _owner(reference: Json, managed_fields: list[Json]) -> Owner:
     appliers = frozenset(
         entry.get("manager", "")
         for entry in managed_fields
-        if entry.get("operation") == "Apply"
+        if (entry.get("operation") == "Apply" or entry.get("manager") in _STAND_INS)
         and key in (dig(entry, "fieldsV1", "f:metadata", "f:ownerReferences") or ())
     )
     group = group_of(reference["apiVersion"])

@@ -127,8 +127,8 @@ class Cascades:
         """Nobody can join an object whose owners have all gone."""
         owners = {ref for ref in live.estates if live.role(ref) is marker.Role.OWNER}
         can_be_joined = not owners.isdisjoint(existing) and not live.deleted_at
-        others = sorted(set(self._claimed.get(live.identity, ())) - owners) if can_be_joined else ()
-        return [ref for ref in others if not any(e.controller for e in live.foreign_owners(marker.manager_name(ref)))]
+        is_controlled = any(each.controller and not each.is_from_a_manifest for each in live.owners)
+        return sorted(set(self._claimed.get(live.identity, ())) - owners) if can_be_joined and not is_controlled else []
 
     def _inside(self, contents: Contents) -> list[Observed]:
         """We know our own orphans without a list."""

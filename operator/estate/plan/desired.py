@@ -81,15 +81,14 @@ class Desired:
     def named(self) -> Collection[Identity]:
         return self.objects.keys() | self.spared if self.spared else self.objects
 
-    def marked(self) -> set[Identity]:
+    def marked(self, among: Iterable[Identity]) -> set[Identity]:
         """Those whose manifest says to keep them."""
-        return {identity for identity, each in self.objects.items() if is_kept(each.body()["metadata"])}
+        return {identity for identity in among if is_kept(self.objects[identity].body()["metadata"])}
 
-    def to_mark(self, members: Collection[Identity], unapplied: Iterable[Identity]) -> list[Identity]:
-        """Members that get no apply, or not yet, and must be kept."""
+    def to_mark(self, unapplied: Iterable[Identity]) -> list[Identity]:
+        """What gets no apply, or not yet, and must be kept."""
         once = (i for i, each in self.objects.items() if each.timing.mode is ApplyMode.IF_MISSING)
-        kept = (i for i in (*once, *unapplied) if i in members and is_kept(self.objects[i].body()["metadata"]))
-        return [*kept, *(i for i in self.spared if i not in self.objects)]
+        return [*self.marked((*once, *unapplied)), *(i for i in self.spared if i not in self.objects)]
 
     def fits(self, catalog: Catalog, bounds: Bounds) -> bool:
         """Whether preparing the same manifests again would give the same identities."""

@@ -10,12 +10,12 @@ from estate.model import fields, marker
 from estate.model.fields import MISSING, Path
 from estate.model.identity import EstateRef
 from estate.model.json import Json, dig
-from estate.model.marker import RELEASED
+from estate.model.marker import RELEASED, Role
 from estate.model.observed import HELM_RELEASE_NAME, HELM_RELEASE_NAMESPACE
 from estate.plan.outcome import Holder
 
 MIGRATE = "estate-migrate"  # it writes Estates and accounts, which a parent later declares
-KEPT = Holder("estate-kept", "Update")
+KEPT = Holder(marker.KEPT, "Update")
 # The tools that an adoption replaces. Hand edits (kubectl-edit, kubectl-patch) are not among them.
 ABSORBED = frozenset(
     {
@@ -178,11 +178,13 @@ def without(entries: list[Json], ours: Holder) -> list[Json]:
     return [entry for entry in entries if holder_of(entry) != ours]
 
 
-def released(entries: list[Json], ours: Holder, owners: Collection[Holder]) -> list[Json]:
+def released(entries: list[Json], ours: Holder, sharers: Mapping[EstateRef, Role | None]) -> list[Json]:
     """On an object with no entry the server stops noting who writes what, so the last one stays under another name."""
     rest, held = without(entries, ours), held_in(entries)
-    theirs = {path for other in rest for path in _paths(other)}
-    of_owners = {path for owner in owners for path in held.get(owner, ())}
+    roles = {Holder(marker.manager_name(ref), "Apply"): role for ref, role in sharers.items()}
+    lasting = {who: paths for who, paths in held.items() if who != ours and roles.get(who) is not Role.CONTRIBUTOR}
+    theirs = {path for paths in lasting.values() for path in paths}
+    of_owners = {path for who, paths in lasting.items() if who in roles for path in paths}
     for entry in entries if rest else ():
         if holder_of(entry) == ours:
             alone = {path for path in _paths(entry) - theirs if not is_marker(path)}

@@ -99,19 +99,9 @@ def decide(
     return Action.ADOPT if policy.existing == "Adopt" else _refuse(declared, target, advice)
 
 
-def would_take_over(estate: EstateRef, policy: Policy, target: Observed) -> bool:
-    """By joining or adopting it. The owners that it names may have gone."""
-    has_owners = other_owners(target, estate, target.estates)
-    may = policy.existing == "Adopt" or (bool(has_owners) and policy.shared == "Join")
-    return may and target.role(estate) is not Role.OWNER
-
-
 def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed) -> Owner | None:
-    """A reference that we declare as another Estate did is none, or the object could never move."""
-    for owner in (each for each in target.foreign_owners(marker.manager_name(estate)) if each.controller):
-        if not (any(map(marker.estate_of_manager, owner.declared_by)) and owner.uid.encode() in declared.payload):
-            return owner
-    return None
+    controllers = (each for each in target.foreign_owners(marker.manager_name(estate)) if each.controller)
+    return next((e for e in controllers if not (e.is_from_a_manifest and e.uid.encode() in declared.payload)), None)
 
 
 def other_owners(target: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> list[EstateRef]:

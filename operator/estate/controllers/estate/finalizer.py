@@ -73,8 +73,11 @@ async def finalize(this: Pass) -> Report | None:
 async def _mark_kept(this: Pass) -> bool:
     """A manifest may say to keep a member in a revision that is still waiting. False if the server refuses a mark."""
     source = this.state.source
-    marked = source.dropped_marks.union(source.revision.desired.marked() if source.revision else ())
-    return not await mark_kept(this.subject, this.client, marked)
+    marked = source.revision.desired.marked(source.revision.desired.objects) if source.revision else set()
+    if refused := await mark_kept(this.subject, this.client, marked | source.dropped_marks):
+        message = f"Every member is released, because {refused[0].identity} could not be marked to be kept."
+        this.reporter.event(this.estate, "MarkFailed", message, warning=True)
+    return not refused
 
 
 async def _releases(api: Api, subject: Subject) -> bool:

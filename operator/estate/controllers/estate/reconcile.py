@@ -118,5 +118,5 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     )
     findings.add_pruning(this, found, decision, strays, unlisted)
     unapplied = (identity for identity, outcome in outcomes.items() if outcome.is_unapplied)
-    to_mark = execution.desired.to_mark(this.client.members.of(subject.ref), unapplied)
-    found.stuck = [*found.stuck, *unmarked, *await mark_kept(subject, this.client, to_mark)]
+    unmarked += await mark_kept(subject, this.client, execution.desired.to_mark(unapplied))
+    found.stuck = [*found.stuck, *unmarked]

@@ -39,7 +39,7 @@ class LatestRevision:
         self.loader = loader
         self.revision: Revision | None = None  # the last that rendered, whether or not it was applied
         self.is_head = False  # the last fetch that succeeded gave `revision`
-        self.dropped_marks: set[Identity] = set()  # to be kept by their last manifest, which was not in force then
+        self.dropped_marks: set[Identity] = set()  # their last manifest said to keep them; it may not have been applied
         self._ducks = ducks
         self._on_change = on_change
         self._attempt, self._attempts = _Attempt(), 0
@@ -86,8 +86,8 @@ class LatestRevision:
             self._record(_Attempt(subject.spec, loaded, problem.reason, started))
             raise
         if last and last.key != revision.key:
-            passed_over = () if current and current.key == last.key else last.desired.marked()
-            self.dropped_marks = {i for i in (*self.dropped_marks, *passed_over) if i not in revision.desired.objects}
+            dropped = last.desired.marked(last.desired.objects.keys() - revision.desired.objects.keys())
+            self.dropped_marks = dropped | {each for each in self.dropped_marks if each not in revision.desired.objects}
         self.revision, self.is_head = revision, True
         same = last and (last.key, last.expansion.may_make) == (revision.key, revision.expansion.may_make)
         self._record(_Attempt(subject.spec, loaded, None, started), news=not same)

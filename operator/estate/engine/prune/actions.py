@@ -17,8 +17,8 @@ from estate.model.observed import Observed
 from estate.model.resource import Resource
 from estate.plan import entries, order, released_children
 from estate.plan.leaving import Departure
-from estate.plan.outcome import Action, Holder
-from estate.plan.policy import may_still_leave, other_owners
+from estate.plan.outcome import Action
+from estate.plan.policy import may_still_leave
 from estate.plan.prune_state import Refusal
 from estate.plan.subject import Subject
 
@@ -104,12 +104,11 @@ class Leaver:
 
     async def _release(self, resource: Resource, live: Json, sharers: Collection[EstateRef]) -> None:
         ref, ours, now, last = self._subject.ref, self._subject.holder, Observed.of(live), not sharers
-        owners = [Holder(marker.manager_name(each), "Apply") for each in other_owners(now, ref, sharers)]
         watched = now.is_dependent  # it goes on holding its owner
         labels = [marker.label_key(ref), *[marker.MANAGED] * (last and not watched)]
         annotations = [marker.provenance_key(ref), *[marker.MADE_FOR] * last, *[marker.OBJECT] * (last and not watched)]
         marks = dict.fromkeys(annotations) | self._mark(resource, live) | self._kept
-        rest = entries.released(entries.entries_of(live), ours, owners)
+        rest = entries.released(entries.entries_of(live), ours, {e: r for e, r in now.estates.items() if e in sharers})
         rest = entries.still_watched(rest, resource.api_version) if watched else rest
         await self._rewrite(resource, live, rest, {"labels": dict.fromkeys(labels), "annotations": marks})
 
