@@ -23,7 +23,7 @@ sandbox: $(READY) ## leave a control plane and the operator running; DIR=folder 
 
 test: $(READY) ## run the tests; ARGS go to pytest
 	@$(BIN)/python -m compileall -q operator  # the tests start it some two hundred times
-	$(BIN)/pytest -n 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(READY) ## run the tests that need no server
 	$(BIN)/pytest -n 2 tests/model tests/plan $(ARGS)

@@ -3,6 +3,7 @@
 import gc
 import os
 import secrets
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,13 @@ os.environ.setdefault("GOGC", "300")
 # Each worker has ports of its own, so that none takes one whose server is still starting.
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 processes.PORTS = processes.PORTS[_WORKER % 16 :: 16]
+_FEW_BUT_LONG = {"test_stateful", "test_stateful_pruning", "test_argo_cd_cut_over", "test_tutorial", "test_upgrade"}
+
+
+def pytest_collection_modifyitems(items):
+    """Long files start first, so that no worker is left with one at the end. Most are long by their number of tests."""
+    sizes = Counter(item.path for item in items)
+    items.sort(key=lambda item: (item.path.stem not in _FEW_BUT_LONG, -sizes[item.path]))
 
 
 def pytest_collection_finish():
