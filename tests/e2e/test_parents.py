@@ -1,6 +1,6 @@
 """A parent's head may add or change an Estate that would take an orphan. Until it is applied, the orphan is held."""
 
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 import pytest
 
@@ -10,6 +10,7 @@ from tests.harness.admission import policy
 from tests.harness.families import Family, child
 from tests.harness.folders import Folder
 from tests.harness.hooks import pod
+from tests.harness.kube import KubeError
 from tests.harness.manifests import config_map, deployment, secret
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
@@ -301,7 +302,10 @@ def test_a_field_that_the_parent_yields_holds_nothing(site, team):
 
 
 def test_a_null_that_stands_as_declared_holds_nothing_after_a_restart(site, operator):
-    declared = [config_map("variables", {"BLANK": None}), child("shop", {"inline": ""}, values={"gone": None}, **READS)]
+    declared = [
+        config_map("variables", {"BLANK": None}),
+        child("shop", {"inline": ""}, values={"gone": None}, substitute=None, **READS),
+    ]
     parent, giver = site.estate("parent", declared, wait=True).ready(), site.estate("giver", [MOVING, DROPPED]).ready()
     parent.declare(suspend=True).refused("Suspended")
     with operator.down():
@@ -323,25 +327,44 @@ def test_an_edit_through_string_data_counts_though_it_takes_no_field(site, stop)
     assert site.uid("ConfigMap", "moving") == uid
 
 
+def replace_by_hand(site, body):
+    path = site.kube.path(body["kind"], body["metadata"]["name"], site.namespace)
+
+    def replaced():
+        metadata = body["metadata"] | {"resourceVersion": site.version(body["kind"], body["metadata"]["name"])}
+        with suppress(KubeError):  # its status was written meanwhile
+            return site.kube.request("PUT", path, body | {"metadata": metadata}, query={"fieldManager": "kubectl"})
+
+    eventually(replaced)
+
+
 def test_a_supplier_counts_after_its_marker_was_replaced(site, family):
     def commit(name, giver):
-        family.commit(
-            [], giver=giver, taker=[config_map("${NAME}")], settings=[config_map("variables", {"NAME": name})]
-        )
+        variables = config_map("variables", {"NAME": name})
+        family.commit([], giver=giver, taker=[config_map("${NAME}")], settings=[variables])
 
     home = family.home
     commit("other", [MOVING])
     settings = home.estate("settings", source=family.source("settings"), interval="1h").ready()
     giver = home.estate("giver", **family.child("giver")["spec"]).ready()
-    home.estate("taker", **family.child("taker", **READS)["spec"]).ready()
-    uid, path = site.uid("ConfigMap", "moving"), home.kube.path("ConfigMap", "variables", home.namespace)
-    home.kube.request("PUT", path, config_map("variables", {"NAME": "by-hand"}), query={"fieldManager": "kubectl"})
+    uid = site.uid("ConfigMap", "moving")
+    replace_by_hand(home, config_map("variables", {"NAME": "by-hand"}))
     settings.until("Ready", "False")
+    home.estate("taker", **family.child("taker", **READS)["spec"]).ready()
     commit("moving", [])
     assert "/settings (" in giver.reconcile().holds(Unconfirmed=["moving"])["moving"]
     settings.declare(policy={"existing": "Adopt"}, conflicts={"force": ["kubectl*"]})
     giver.settled()
     assert site.uid("ConfigMap", "moving") == uid
+
+
+def test_a_parent_counts_after_its_marker_was_replaced(site, family):
+    parent = family.start([family.child("shop")], shop=[MOVING]).declare(suspend=True)
+    parent.refused("Suspended")
+    replace_by_hand(family.home, family.child("shop", timeout="9m"))
+    eventually(lambda: parent.status["rendered"].get("claims"))
+    family.commit([family.child("shop", "new")], shop=[], new=[MOVING])
+    assert "/parent (ChildNotApplied)" in family.estate("shop").reconcile().holds(Unconfirmed=["moving"])["moving"]
 
 
 @pytest.mark.parametrize("reader", ["stops reading", "goes"])

@@ -76,6 +76,11 @@ def scopes(*given, **more):
         ([child(**READS), config_map("variables")], ["child"], {"home"}),
         ([child(), config_map("variables")], ["child"], set()),
         ([child(), binding("its", "admin", "home")], ["child"], {"home"}),
+        (
+            [child(substitute=None, dependsOn=[{"name": "a", "namespace": None}]), binding("its", "admin", "home")],
+            ["child"],
+            {"home"},
+        ),
         ([child(), binding("its", "role", "home", role_kind="Role"), role("role")], ["child", "its"], {"home"}),
         ([child(), binding("other", "admin", "home", "other")], ["child"], set()),
         ([child() | {"metadata": {"name": "child", "finalizers": 5}}], [], {"home"}),

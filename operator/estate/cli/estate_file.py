@@ -11,6 +11,7 @@ from estate.cli.input_files import read_manifests
 from estate.cli.options import Failure
 from estate.engine import cel_program
 from estate.model.crd import structural_schema
+from estate.model.estate import without_nulls
 from estate.model.identity import API_VERSION
 from estate.model.json import Json
 from estate.model.schema import seconds
@@ -32,13 +33,6 @@ def read_estate(path: str, name: str | None = None) -> Json:
     if complaints := faults(body):
         raise Failure("\n".join(f"{found[0].origin}: {each}" for each in complaints))
     return without_nulls(body)
-
-
-def without_nulls(body: Json) -> Json:
-    """The server drops them from an Estate."""
-    return {
-        k: without_nulls(v) if isinstance(v, dict) and k != "values" else v for k, v in body.items() if v is not None
-    }
 
 
 def faults(body: Json) -> list[str]:

@@ -30,7 +30,7 @@ from estate.plan.lineage import ancestors, could_add
 from estate.plan.order import ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.policy import other_owners
-from estate.plan.rendered import declared_by_status, waiting_for
+from estate.plan.rendered import declared_by_status, unmarked_dependants
 from estate.plan.subject import Subject
 
 
@@ -184,9 +184,10 @@ class Peers:
 
         ours, trusted, namespaces = self._subject.ref, self._subject.trusted_namespaces, parents.namespaces_of(objects)
         concerned, lineage = {ours, *survey.answers}, dict(of_child)
-        for ref, estate in known.items():  # a `kubectl replace` removes the marker that would name it
-            for other in (each for each in waiting_for(estate) if ref.namespace in (each.namespace, *trusted)):
-                lineage[other] = (*lineage.get(other, ()), ref)
+        for ref, estate in known.items():
+            for other in unmarked_dependants(estate, self.directory.readers):
+                if other in known and ref.namespace in (other.namespace, *trusted):
+                    lineage[other] = (*lineage.get(other, ()), ref)
         news, above = survey.answers, dict[EstateRef, Answer]()
         while True:  # each answer may name suppliers, who count as parents
             lineage |= {r: (*{*lineage.get(r, ()), *e.suppliers},) for r, e in news.items() if e.suppliers}

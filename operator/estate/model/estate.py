@@ -13,6 +13,8 @@ from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Status
 
+_FREE_FORM = "values", "create", "contribute"
+
 
 @dataclass(frozen=True, slots=True)
 class Estate:
@@ -69,6 +71,17 @@ def read_spec(raw: object) -> Spec | Problem:
         place = ".".join(map(str, ("spec", *first["loc"])))
         message = f"{place}: {first['msg']}. Correct it, and install the CRD that belongs to this release."
         return Problem(Reason.INVALID_SPEC, message, permanent=True)
+
+
+def without_nulls(body: Json) -> Json:
+    """Of an Estate's manifest, as the server would store it."""
+
+    def stored(value: object) -> object:
+        if isinstance(value, list):
+            return list(map(stored, value))
+        return without_nulls(value) if isinstance(value, dict) else value
+
+    return {key: value if key in _FREE_FORM else stored(value) for key, value in body.items() if value is not None}
 
 
 def _status(raw: object) -> Status:

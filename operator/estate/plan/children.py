@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from estate.model.estate import read_spec
+from estate.model.estate import read_spec, without_nulls
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.spec import Scope, Spec
@@ -37,7 +37,7 @@ def children_of(desired: Desired) -> list[ChildEstate]:
     def child(declared: Declared) -> ChildEstate:
         if declared.role is not Role.OWNER:
             return ChildEstate(declared, None, None, ())
-        if not isinstance(spec := read_spec(raw := declared.body().get("spec")), Spec):
+        if not isinstance(spec := read_spec(raw := without_nulls(declared.body()).get("spec")), Spec):
             return ChildEstate(declared, None, _read_scope(raw), ())
         ref = EstateRef(*declared.identity[2:])
         granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])

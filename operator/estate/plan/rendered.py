@@ -11,6 +11,7 @@ from estate.model.pattern import Pattern
 from estate.model.status import Rendered
 from estate.plan import parents
 from estate.plan.desired import Desired
+from estate.plan.order import ESTATE
 from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, NEVER, Answer, Unknown, reaches
 
 MOST_CLAIMS = 200
@@ -64,10 +65,13 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     return replace(answer, suppliers=_refs(rendered.suppliers)) if rendered.suppliers else answer
 
 
-def waiting_for(estate: Estate) -> set[EstateRef]:
-    """Those whose spec or inputs it declares, and has not got applied."""
-    rendered = estate.status.rendered
-    return _refs(rendered.contested_children) | _refs(rendered.waiting_readers) if rendered else set()
+def unmarked_dependants(estate: Estate, read_by: Mapping[Identity, Iterable[EstateRef]]) -> set[EstateRef]:
+    """The Estates that it declares, or whose inputs it does, though no marker says so. A replace removes that."""
+    if not ((rendered := estate.status.rendered) and (rendered.claims or rendered.also_declares)):
+        return set()
+    declared = _identities(rendered.claims) | _identities(rendered.also_declares)
+    children = {EstateRef(*each[2:]) for each in declared if each.group_kind == ESTATE}
+    return children.union(*(read_by.get(each, ()) for each in declared)) - {estate.ref}
 
 
 def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:

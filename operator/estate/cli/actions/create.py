@@ -17,7 +17,7 @@ from estate.client.session import MANAGER, NOT_INSTALLED, Session
 from estate.cluster.api import account_user
 from estate.cluster.errors import ApiError, UnlessForbidden
 from estate.model import marker
-from estate.model.estate import Estate
+from estate.model.estate import Estate, without_nulls
 from estate.model.identity import API_VERSION, GROUP, EstateRef, Identity
 from estate.model.json import Json
 from estate.model.problem import Reason
@@ -104,7 +104,7 @@ def estate_for(options: CreateOptions, namespace: str) -> Json:
         "approval": "Manual" if options.manual else None,
     }
     metadata = {"name": options.name, "namespace": namespace}
-    body = estate_file.without_nulls({"apiVersion": API_VERSION, "kind": "Estate", "metadata": metadata, "spec": spec})
+    body = without_nulls({"apiVersion": API_VERSION, "kind": "Estate", "metadata": metadata, "spec": spec})
     if faults := estate_file.faults(body):
         raise Failure("\n".join(faults))
     return body

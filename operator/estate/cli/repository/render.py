@@ -11,6 +11,7 @@ from estate.cli.repository.inputs import AGE_KEYS, DeclaredInputs
 from estate.cli.repository.sources import Home, WatchedTree
 from estate.model.catalog import Catalog
 from estate.model.content import FetchedSource, Manifest, Notice, Rendering
+from estate.model.estate import without_nulls
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import digest
 from estate.model.problem import NeedsCluster, Problem
@@ -62,7 +63,7 @@ class OfflineRenderer:
         if faults := estate_file.faults(body):
             failure = mask(f"{estate.manifest.origin}: {' '.join(faults)}", estate.manifest.secrets)
             return Render(digest(body), failure=failure)
-        spec = Spec.model_validate(estate_file.without_nulls(body)["spec"])
+        spec = Spec.model_validate(without_nulls(body)["spec"])
         named = {identity: objects[identity] for identity in access.inputs_of(ref, spec) if identity in objects}
         inputs = DeclaredInputs(ref.namespace, named, self.age_keys)
         # What was secret in the spec, or in a ConfigMap that it names, is secret in what it renders.
