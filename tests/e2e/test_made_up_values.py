@@ -9,7 +9,7 @@ from cryptography import x509
 
 from tests.harness.charts import DATABASE, LOGIN, SIZED, if_served, password, showing
 from tests.harness.hooks import annotated, end, pod, runs
-from tests.harness.manifests import binding, config_map, crd, deployment, manifest
+from tests.harness.manifests import binding, config_map, contribution, crd, deployment, manifest, secret
 from tests.harness.rollback import ask, outcomes
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
@@ -239,17 +239,18 @@ def test_a_certificate_that_is_never_written_renews_no_ca(site, from_git, operat
     assert (password(estate.reconcile().ready().site, "ca"), password(site, "leaf")) == (first, "our own")
 
 
-@pytest.mark.parametrize("way", ["joins", "adopts"])
+@pytest.mark.parametrize("way", ["joins", "adopts", "has contributed"])
 def test_a_password_stays_when_another_estate_takes_the_chart_over(site, from_git, way):
     files = showing(ini='print "host=" .Values.host " cookie=" (randAlpha 12)') | {"templates/login.yaml": LOGIN}
     policy = "Delete" if way == "joins" else "Release"
     old, _ = from_git(site, files, "old", values={"host": "old"}, deletionPolicy=policy)
     before = password(old.ready().site, "app")
-    if way == "adopts":
+    if way == "has contributed":
+        site.estate("new", [contribution("v1", "Secret", "app", labels={"team": "new"})]).ready()
+    if way != "joins":
         old.delete()
-    new, _ = from_git(
-        site, files, "new", values={"host": "new"}, policy={"existing": "Adopt"} if way == "adopts" else {}
-    )
+    existing = "Refuse" if way == "joins" else "Adopt"
+    new, _ = from_git(site, files, "new", values={"host": "new"}, policy={"existing": existing})
     if way == "joins":
         eventually(lambda: "new" in site.members_of("Secret", "app"))
         old.delete()
@@ -276,3 +277,15 @@ def test_a_password_stays_though_the_first_render_could_not_take_it_over(site, f
             new.declare(policy={"existing": "Adopt"})
     new.ready()
     assert password(site, "app") == before
+
+
+def test_our_password_outranks_that_of_an_object_which_is_not_ours(site, from_git, operator):
+    login = LOGIN.replace("randAlphaNum 16", "$password")
+    copy = login.replace("{name: app}", "{name: copy, annotations: {estate.dev/apply: IfMissing}}")
+    site.apply(secret("copy", {"password": "theirs"}))
+    files = SIZED | {"templates/login.yaml": f"{{{{ $password := randAlphaNum 16 }}}}\n{login}---\n{copy}"}
+    estate, _ = from_git(site, files, history={"limit": 0})
+    before = password(estate.ready().site, "app")
+    with operator.down():
+        site.apply(secret("copy", {"password": "changed"}))
+    assert password(estate.reconcile().ready().site, "app") == before

@@ -488,3 +488,5 @@ def test_an_object_moves_with_the_controller_reference_that_both_estates_declare
         giver.delete()
     taker.declare(dependsOn=[]).ready()
     eventually(lambda: site.members_of("ConfigMap", "moving") == {"taker": "owner"})
+    taker.declare([config_map("moving")]).ready()
+    assert "ownerReferences" not in site.get("ConfigMap", "moving")["metadata"]

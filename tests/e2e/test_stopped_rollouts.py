@@ -116,6 +116,14 @@ def test_an_object_is_kept_by_a_revision_that_was_rolled_back(site, dropped):
     assert site.members_of("ConfigMap", "precious") == {}
 
 
+def test_a_rollback_keeps_what_the_head_says_to_keep(site):
+    estate = site.estate("shop", [app()]).ready().declare([app(), precious()]).ready()
+    estate.declare([app(), precious("disabled")], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    ask(estate, 1).refused("RolledBack")
+    eventually(lambda: site.get("ConfigMap", "precious") is None or not site.members_of("ConfigMap", "precious"))
+    assert site.get("ConfigMap", "precious")
+
+
 def test_a_deletion_releases_all_if_what_is_to_be_kept_cannot_be_marked(site):
     estate = site.estate("shop", [app(), precious()]).ready()
     estate.declare([app(), precious("disabled")], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")

@@ -211,3 +211,14 @@ def test_a_contributor_that_holds_nothing_keeps_no_dropped_field(site):
     site.estate("guest", [contribution("v1", "ConfigMap", "shared", data={"key": "guest"})]).until("Conflicted", "True")
     owner.declare([config_map("shared", {"key": "owner"})]).ready()
     assert site.get("ConfigMap", "shared")["data"] == {"key": "owner"}
+
+
+def test_a_contributor_can_drop_the_keep_mark_that_was_set_for_it(site):
+    def guest(**annotations):
+        return contribution("v1", "ConfigMap", "shared", annotations, data={"own": "1"})
+
+    site.apply(config_map("shared"))
+    estate = site.estate("guest", [guest()]).ready()
+    site.patch("ConfigMap", "shared", {"metadata": {"annotations": {"estate.dev/prune": "disabled"}}}, "estate-kept")
+    estate.declare([guest(**{"estate.dev/prune": "disabled"})]).ready().declare([guest()]).ready()
+    assert "estate.dev/prune" not in site.get("ConfigMap", "shared")["metadata"]["annotations"]

@@ -11,6 +11,7 @@ from estate.engine.chart_builder import ChartBuilder, RenderTerms
 from estate.engine.client import MemberClient
 from estate.engine.workers import computed
 from estate.model.content import ChartInputs, Premises, Rendering
+from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
 from estate.model.status import ChartRender, Status
@@ -99,17 +100,19 @@ class ChartRelease:
             return new
         if assumed := chart_render.assumed(like, new, self.status):
             in_force, goes_on = assumed, True
+        live = await random_values.live_objects(self.subject, self.client, new)
+        new, foreign = await self._with_values_taken_over(new, live), frozenset(self._foreign(live))
         kept = await self._with_values_of(current, new, in_force)
         if await _is_same(kept, in_force):
             return await self._recorded(chart, kept, like)
         new = kept if goes_on else new
         # An approval names the values that it was shown for, and a revert brings back those of its revision.
         earlier = waiting if waiting and waiting.key == chart.key else await self.recall(chart.key, chart.files_digest)
+        if earlier and earlier.premises.foreign is not None and not foreign <= earlier.premises.foreign:
+            earlier = None  # it lacks values that we have found since
         if earlier and await _is_same(kept := await self._with_values_of(earlier, new, earlier.chart), earlier.chart):
             new = kept
-        live = await random_values.live_objects(self.subject, self.client, new)
-        new = await self._with_values_taken_over(new, live)
-        new = replace(new, premises=replace(new.premises, foreign=frozenset(self._foreign(live))))
+        new = replace(new, premises=replace(new.premises, foreign=foreign))
         return await _replacing(await self._recorded(chart, new, like), live, in_force)
 
     async def _repeated(self, builder: ChartBuilder, chart: ChartInputs, before: ChartRender) -> Rendering | None:
@@ -150,11 +153,11 @@ class ChartRelease:
             bodies = await _computed(rendering, partial(made_up.counterparts, rendering, earlier))
         else:
             live = await random_values.live_objects(self.subject, self.client, rendering)
+            rendering = await self._with_values_taken_over(rendering, live)
             bodies = {index: body for index, body in live.items() if self.subject.ref in Observed.of(body).estates}
             outdated = (self.status.chart and self.status.chart.outdated) or ()
             changed |= {each for each, value in made_up.others(rendering, bodies).items() if value in outdated}
-        taken = await computed(partial(made_up.taken_from, rendering, bodies, changed, live.keys()), heavy=True)
-        return await self._with_values_taken_over(taken, live)
+        return await computed(partial(made_up.taken_from, rendering, bodies, changed, live.keys()), heavy=True)
 
     async def _recorded(self, chart: ChartInputs, rendering: Rendering, like: ChartRender) -> Rendering:
         then, in_force = rendering.premises, self.status.chart
@@ -171,7 +174,8 @@ class ChartRelease:
 
     def _foreign(self, live: made_up.Bodies) -> made_up.Bodies:
         seen = {index: Observed.of(body) for index, body in live.items()}
-        return {i: live[i] for i, each in seen.items() if not (self.subject.ref in each.estates or each.is_hook)}
+        roles = {index: each.estates.get(self.subject.ref, Role.CONTRIBUTOR) for index, each in seen.items()}
+        return {index: live[index] for index in live if roles[index] is Role.CONTRIBUTOR and not seen[index].is_hook}
 
     def _is_installed(self) -> bool:
         return is_installed(self.subject, self.client.members.of(self.subject.ref).values(), self.status)

@@ -152,7 +152,7 @@ def wanted_by_status(estate: Estate, live: Json, paths: set[Path]) -> set[Path]:
     ready = (c.reason for c in other.conditions if (c.type, c.observed_generation) == ("Ready", estate.generation))
     if head != other.revision or next(ready, None) not in _HAS_APPLIED or estate.ref not in Observed.of(live).estates:
         return paths
-    if holds_only_its_marker(live, estate.ref):
+    if holds_only_its_marker(live, estate.ref) and Observed.of(live).role(estate.ref) is not marker.Role.CONTRIBUTOR:
         return paths  # it applies the object only if it is missing, so it contests nothing
     unapplied = (each.object.identity for each in (*other.failed, *other.held, *other.drifted) if each.object)
     if (

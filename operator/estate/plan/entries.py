@@ -113,6 +113,8 @@ def absorb(entries: list[Json], ours: Holder, live: Json) -> list[Json]:
             gained |= _paths(entry) - left
             if exported or entry["manager"] in _NO_MANIFEST or _annotation(marker.OBJECT) in _paths(entry):
                 restored |= _paths(entry) - left - {_annotation(LAST_APPLIED)}
+            if entry["manager"] == RELEASED:  # an Estate declared these, so the next one may take and drop them
+                restored, left = restored | left, set()
             rest += _holding(entry, left)
         else:
             rest.append(entry)
@@ -137,12 +139,17 @@ def keep(entries: list[Json], api_version: str, paths: Collection[Path]) -> list
     return [e for e in entries if e not in alike] + claim(alike, KEPT, api_version, paths) if paths else entries
 
 
-def take_kept(entries: list[Json], ours: Holder, declared: Json, *, as_owner: bool) -> list[Json]:
-    """A kept field goes to the first Estate that declares it. Only an owner may take away what others are in."""
+def take_kept(entries: list[Json], ours: Holder, declared: Json, role: Role, *, has_owner: bool) -> list[Json]:
+    """A kept field goes to the first Estate that declares it.
+
+    A contributor leaves what other kept fields are in, and the values that a last owner has released.
+    """
     version = next((entry["apiVersion"] for entry in entries if holder_of(entry) == ours), declared["apiVersion"])
     for entry in (entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == version):
         taken = {path for path in _paths(entry) if fields.lookup(declared, path) is not MISSING}
-        if taken := taken if as_owner else taken - _enclosing(_paths(entry) - taken):
+        if role is Role.CONTRIBUTOR:
+            taken = taken - _enclosing(_paths(entry) - taken) if has_owner else taken & {_annotation(marker.PRUNE)}
+        if taken:
             rest = [each for each in entries if each is not entry] + _holding(entry, _paths(entry) - taken)
             return claim(rest, ours, version, taken)
     return entries

@@ -86,7 +86,8 @@ def decide(
     if contributing:
         return Action.UPDATE if estate in target.estates else Action.CONTRIBUTE
     if owner := _foreign_controller(estate, declared, target):
-        message = f"{owner.kind} {owner.name} controls it; declare that instead, or set {marker.ROLE}: contributor"
+        advice = "declare that owner reference too" if owner.is_from_a_manifest else "declare that instead"
+        message = f"{owner.kind} {owner.name} controls it; {advice}, or set {marker.ROLE}: contributor"
         return Outcome(Standing.HELD, "Owned", message, Reason.OWNED)
     if target.estates.get(estate, Role.CONTRIBUTOR) is not Role.CONTRIBUTOR:
         return Action.UPDATE

@@ -72,9 +72,8 @@ async def finalize(this: Pass) -> Report | None:
 
 async def _mark_kept(this: Pass) -> bool:
     """A manifest may say to keep a member in a revision that is still waiting. False if the server refuses a mark."""
-    source = this.state.source
-    marked = source.revision.desired.marked(source.revision.desired.objects) if source.revision else set()
-    if refused := await mark_kept(this.subject, this.client, marked | source.dropped_marks):
+    marked = this.state.source.marked(this.client.members.of(this.subject.ref))
+    if refused := await mark_kept(this.subject, this.client, marked):
         message = f"Every member is released, because {refused[0].identity} could not be marked to be kept."
         this.reporter.event(this.estate, "MarkFailed", message, warning=True)
     return not refused

@@ -102,7 +102,7 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     # A fetch that fails says nothing of a newer revision. The source then cannot confirm, which holds as well.
     fetch_failed = state.source.name is None and state.source.is_head and state.source.revision is current
     outcomes = notable(execution.outcomes)
-    unmarked = await mark_kept(subject, this.client, (i for i in state.source.dropped_marks if i not in declared))
+    unmarked = await mark_kept(subject, this.client, state.source.marked([e.identity for e in execution.plan.orphans]))
     cause = replace(
         enforced(current, outcomes),
         superseded=bool(unmarked) or (this.report.problem is not None and not fetch_failed and not held),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from estate.controllers.estate.loader import Loaded, Loader
@@ -39,7 +39,7 @@ class LatestRevision:
         self.loader = loader
         self.revision: Revision | None = None  # the last that rendered, whether or not it was applied
         self.is_head = False  # the last fetch that succeeded gave `revision`
-        self.dropped_marks: set[Identity] = set()  # their last manifest said to keep them; it may not have been applied
+        self._dropped_marks: set[Identity] = set()  # what `marked` needs of earlier revisions
         self._ducks = ducks
         self._on_change = on_change
         self._attempt, self._attempts = _Attempt(), 0
@@ -66,6 +66,11 @@ class LatestRevision:
         loaded = self._attempt.loaded
         return loaded.signers if loaded and revision is self.revision and not self._attempt.failure else ()
 
+    def marked(self, among: Collection[Identity]) -> set[Identity]:
+        """Those whose latest manifest says to keep them. It may never have been applied, or have been rolled back."""
+        head = self.revision and self.revision.desired
+        return self._dropped_marks.intersection(among) | (head.marked(head.objects.keys() & among) if head else set())
+
     async def render(self, subject: Subject, client: MemberClient, current: Revision | None) -> Revision:
         """Raises Problem."""
         if (loaded := await self.loader.latest()) is None:
@@ -87,7 +92,7 @@ class LatestRevision:
             raise
         if last and last.key != revision.key:
             dropped = last.desired.marked(last.desired.objects.keys() - revision.desired.objects.keys())
-            self.dropped_marks = dropped | {each for each in self.dropped_marks if each not in revision.desired.objects}
+            self._dropped_marks = dropped | {i for i in self._dropped_marks if i not in revision.desired.objects}
         self.revision, self.is_head = revision, True
         same = last and (last.key, last.expansion.may_make) == (revision.key, revision.expansion.may_make)
         self._record(_Attempt(subject.spec, loaded, None, started), news=not same)

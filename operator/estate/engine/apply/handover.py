@@ -40,9 +40,8 @@ async def before_apply(
     changed = entries.take_updates(convertible_entries(client, live), ours)
     if step.action is Action.ADOPT:
         changed = entries.absorb(changed, ours, live)
-    as_owner = step.declared.role is marker.Role.OWNER
-    if as_owner or (step.target and marker.Role.OWNER in step.target.estates.values()):  # or they were released
-        changed = entries.take_kept(changed, ours, body, as_owner=as_owner)
+    has_owner = step.target is not None and marker.Role.OWNER in step.target.estates.values()
+    changed = entries.take_kept(changed, ours, body, step.declared.role, has_owner=has_owner)
     held = entries.held_in(changed).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
     return await kept_fields.handed_over(live, changed, dropped) if dropped else changed
