@@ -13,6 +13,7 @@ from estate.model.marker import manager_name
 from estate.model.observed import Observed
 from estate.model.resource import CONFIG_MAPS, ESTATES, ROLE_BINDINGS
 from estate.model.spec import Scope
+from estate.model.status import Rendered
 from estate.plan import parents
 from estate.plan.children import children_of
 from estate.plan.desired import prepare
@@ -20,6 +21,7 @@ from estate.plan.lineage import ancestors, could_add, generations
 from estate.plan.outcome import Record
 from estate.plan.repairs import restored_records
 from estate.plan.scope import Bounds
+from estate.plan.unmarked import known_lineage, unmarked
 from estate.plan.written import Written
 from tests.harness.manifests import binding, config_map, contribution, manifest, role
 
@@ -189,9 +191,34 @@ def test_generations_are_the_longest_line_and_a_circle_is_one(lineage, expected)
     assert generations(set("abc"), "ours", lineage) == expected
 
 
-def test_a_contribution_reaches_as_far_as_its_target():
-    patch = contribution(ESTATES.api_version, "Estate", "child", spec={"substitute": {"A": "1"}})
-    assert scopes([patch], live=child(scope={"namespaces": ["a"]})) == {"a"}
+@pytest.mark.parametrize(
+    ("spec", "expected"), [({"substitute": {"A": "1"}}, {"a"}), ({"scope": {"namespaces": ["b"]}}, {"a", "b"})]
+)
+def test_a_contribution_reaches_as_far_as_its_target_does_or_would(spec, expected):
+    patch = contribution(ESTATES.api_version, "Estate", "child", spec=spec)
+    assert scopes([patch], live=child(scope={"namespaces": ["a"]})) == expected
+
+
+@pytest.mark.parametrize(
+    ("namespace", "rendered", "expected"),
+    [
+        ("home", {"claims": ["estate.dev/Estate/home/child"]}, "parent"),
+        ("operator", {"alsoDeclares": ["estate.dev/Estate/home/child"]}, "parent"),
+        ("stranger", {"claims": ["estate.dev/Estate/home/child"]}, None),
+        ("home", {"claims": ["/ConfigMap/home/variables"]}, "supplier"),
+        ("home", {"claims": ["/ConfigMap/home/other"]}, None),
+        ("home", {"claims": ["/ConfigMap/home/other"], "waitingReaders": ["home/child"]}, "supplier"),
+    ],
+)
+def test_status_names_a_parent_or_supplier_whose_marker_is_missing(namespace, rendered, expected):
+    other, estates = EstateRef(namespace, "other"), {CHILD: Estate.of(child() | {"metadata": CHILD._asdict()})}
+    said = {other: unmarked(Rendered.model_validate({"generation": 1} | rendered))}
+    read_by = {Identity("", "ConfigMap", "home", "variables"): [CHILD]}
+    found = {CHILD: (other,)}
+    assert known_lineage(estates, said, read_by, ["operator"]) == (
+        found if expected == "parent" else {},
+        found if expected else {},
+    )
 
 
 def test_a_child_that_was_applied_and_has_gone_counts():

@@ -13,6 +13,7 @@ from estate.model.observed import version_number
 from estate.model.resource import ESTATES
 from estate.plan.access import data_of
 from estate.plan.peers import NEVER, would_join
+from estate.plan.unmarked import Unmarked, unmarked
 
 _MOST_PLACES = 1000
 _LATE_ANSWER_SECONDS = 35.0  # no longer, since a restore of etcd brings the same UID back
@@ -33,6 +34,7 @@ class Directory:
         self.listed_at = NEVER
         self.complete = True
         self.readers: dict[Identity, set[EstateRef]] = {}  # of the variables, values and sources in the cluster
+        self.unmarked: dict[EstateRef, Unmarked] = {}  # of those that have any
         self.changes = 0  # how often an Estate has come, gone or got another spec
         self.refresh = SharedRead(self._list)
         self._fallback = fallback
@@ -55,11 +57,15 @@ class Directory:
             new = self.estates[ref] = Estate.of(body, old)
             if old is None or (old.generation, old.deleting) != (new.generation, new.deleting):
                 self._reindex(old, new)
+            self.unmarked.pop(ref, None)
+            if new.status.rendered and any(found := unmarked(new.status.rendered)):
+                self.unmarked[ref] = found
             self._on_change(old, new)
 
     def gone(self, ref: EstateRef, uid: str) -> None:
         if (old := self.estates.get(ref)) and old.uid == uid:
             del self.estates[ref]
+            self.unmarked.pop(ref, None)
             self._reindex(old, None)
             self._on_change(old, None)
 

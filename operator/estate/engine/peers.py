@@ -30,8 +30,9 @@ from estate.plan.lineage import ancestors, could_add
 from estate.plan.order import ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.policy import other_owners
-from estate.plan.rendered import declared_by_status, unmarked_dependants
+from estate.plan.rendered import declared_by_status
 from estate.plan.subject import Subject
+from estate.plan.unmarked import known_lineage
 
 
 class Served(Protocol):
@@ -168,7 +169,8 @@ class Peers:
         known: Mapping[EstateRef, Estate],
         answer: Callable[[EstateRef], Answer],
     ) -> Survey:
-        of_child = {ref: estate.parents for ref, estate in known.items() if estate.parents}
+        ours, trusted, namespaces = self._subject.ref, self._subject.trusted_namespaces, parents.namespaces_of(objects)
+        of_child, lineage = known_lineage(known, self.directory.unmarked, self.directory.readers, trusted)
         named, able = set[EstateRef]().union(*of_child.values()), dict[str, list[EstateRef]]()
 
         def has_a_child(ref: EstateRef) -> bool:
@@ -182,13 +184,7 @@ class Peers:
                 able[namespace] = [ref for ref in joiners if ref in of_child or has_a_child(ref)]
             return able.get(namespace, [])
 
-        ours, trusted, namespaces = self._subject.ref, self._subject.trusted_namespaces, parents.namespaces_of(objects)
-        concerned, lineage = {ours, *survey.answers}, dict(of_child)
-        for ref, estate in known.items():
-            for other in unmarked_dependants(estate, self.directory.readers):
-                if other in known and ref.namespace in (other.namespace, *trusted):
-                    lineage[other] = (*lineage.get(other, ()), ref)
-        news, above = survey.answers, dict[EstateRef, Answer]()
+        concerned, news, above = {ours, *survey.answers}, survey.answers, dict[EstateRef, Answer]()
         while True:  # each answer may name suppliers, who count as parents
             lineage |= {r: (*{*lineage.get(r, ()), *e.suppliers},) for r, e in news.items() if e.suppliers}
             others = could_add(concerned, namespaces, trusted, lineage, able_in)

@@ -35,9 +35,8 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             rbac[name] += (each for each in (binding.identity, *binding.needs) if each.group == order.RBAC)
 
     def child(declared: Declared) -> ChildEstate:
-        if declared.role is not Role.OWNER:
-            return ChildEstate(declared, None, None, ())
-        if not isinstance(spec := read_spec(raw := without_nulls(declared.body()).get("spec")), Spec):
+        raw = without_nulls(declared.body()).get("spec")
+        if declared.role is not Role.OWNER or not isinstance(spec := read_spec(raw), Spec):
             return ChildEstate(declared, None, _read_scope(raw), ())
         ref = EstateRef(*declared.identity[2:])
         granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])

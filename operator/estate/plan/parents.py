@@ -10,7 +10,7 @@ from estate.model.estate import Estate
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import dig
 from estate.model.marker import Role
-from estate.model.spec import RENDERED_FROM, Spec
+from estate.model.spec import RENDERED_FROM, Scope, Spec
 from estate.plan import order
 from estate.plan.annotations import ApplyMode
 from estate.plan.children import ChildEstate
@@ -100,12 +100,17 @@ def _shortened(estates: set[EstateRef]) -> set[EstateRef]:
 
 
 def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
-    if child.declared.role is not Role.OWNER and live is None:
+    if child.declared.role is Role.OWNER:
+        return _globs(child.ref, child.scope)
+    if live is None:
         return ()  # a contribution creates nothing
-    present = live.spec.scope if live and isinstance(live.spec, Spec) else None
-    if (scope := child.scope if child.declared.role is Role.OWNER else present) is None:
-        return _EVERYWHERE
-    return [*Bounds(child.ref, scope).namespaces, *[_CLUSTER] * scope.cluster_resources]
+    present = live.spec.scope if isinstance(live.spec, Spec) else None
+    adds = child.scope and child.scope.model_fields_set
+    return {*_globs(child.ref, present), *(_globs(child.ref, child.scope) if adds else ())}
+
+
+def _globs(estate: EstateRef, scope: Scope | None) -> Collection[str]:
+    return [*Bounds(estate, scope).namespaces, *[_CLUSTER] * scope.cluster_resources] if scope else _EVERYWHERE
 
 
 def _template_scope(template: object, namespace: str) -> list[str]:

@@ -11,7 +11,6 @@ from estate.model.pattern import Pattern
 from estate.model.status import Rendered
 from estate.plan import parents
 from estate.plan.desired import Desired
-from estate.plan.order import ESTATE
 from estate.plan.peers import INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED, NEVER, Answer, Unknown, reaches
 
 MOST_CLAIMS = 200
@@ -53,32 +52,23 @@ def from_status(estate: Estate, as_of: float, took: float = 0.0) -> Answer:
     rendered = estate.status.rendered
     if rendered is None:
         return Answer()
-    owns, spares = _identities(rendered.claims), _identities(rendered.spares)
+    owns, spares = identities_in(rendered.claims), identities_in(rendered.spares)
     is_cut = rendered.total_claims > len(owns) or (rendered.total_spares or 0) > len(spares)
     excusable = rendered.failure in (None, INPUTS_NOT_APPLIED.cause, INPUTS_NOT_PRUNED.cause)
     doubt = "TooManyClaims" if is_cut and excusable else rendered.failure  # or excusing that would hide the cut
     as_of = as_of if rendered.generation == estate.generation else NEVER
     may_own = frozenset(Pattern(*parts) for each in rendered.may_claim or () if len(parts := each.split("/", 2)) == 3)
-    named = _refs(rendered.contested_children), _refs(rendered.waiting_readers)
+    named = estates_in(rendered.contested_children), estates_in(rendered.waiting_readers)
     unapplied, unknown = parents.Unapplied(set(rendered.unapplied_scopes or ()), *named), doubt and Unknown(doubt)
     answer = Answer(as_of, owns, unknown or None, took=took, may_own=may_own, spares=spares, unapplied=unapplied)
-    return replace(answer, suppliers=_refs(rendered.suppliers)) if rendered.suppliers else answer
-
-
-def unmarked_dependants(estate: Estate, read_by: Mapping[Identity, Iterable[EstateRef]]) -> set[EstateRef]:
-    """The Estates that it declares, or whose inputs it does, though no marker says so. A replace removes that."""
-    if not ((rendered := estate.status.rendered) and (rendered.claims or rendered.also_declares)):
-        return set()
-    declared = _identities(rendered.claims) | _identities(rendered.also_declares)
-    children = {EstateRef(*each[2:]) for each in declared if each.group_kind == ESTATE}
-    return children.union(*(read_by.get(each, ()) for each in declared)) - {estate.ref}
+    return replace(answer, suppliers=estates_in(rendered.suppliers)) if rendered.suppliers else answer
 
 
 def declared_by_status(estate: Estate, objects: Iterable[Identity]) -> frozenset[Identity]:
     """In any role. If a list was cut short, it may declare any of the `objects` in its scope, which may be places."""
     if (rendered := estate.status.rendered) is None:
         return frozenset()
-    claims, others = _identities(rendered.claims), _identities(rendered.also_declares)
+    claims, others = identities_in(rendered.claims), identities_in(rendered.also_declares)
     is_cut = rendered.total_claims > len(claims) or (rendered.total_also_declares or 0) > len(others)
     return claims.union(others, (each for each in (objects if is_cut else ()) if reaches(estate, each)))
 
@@ -87,9 +77,9 @@ def _capped(identities: Iterable[Identity]) -> list[str] | None:
     return ["/".join(identity) for identity in sorted(identities)[:MOST_CLAIMS]] or None
 
 
-def _identities(listed: Iterable[str] | None) -> frozenset[Identity]:
+def identities_in(listed: Iterable[str] | None) -> frozenset[Identity]:
     return frozenset(Identity(*parts) for each in listed or () if len(parts := each.split("/", 3)) == 4)
 
 
-def _refs(listed: Iterable[str] | None) -> set[EstateRef]:
+def estates_in(listed: Iterable[str] | None) -> set[EstateRef]:
     return {EstateRef(*each.partition("/")[::2]) for each in listed or ()}
