@@ -5,7 +5,8 @@ import subprocess
 
 import pytest
 
-from tests.harness.manifests import config_map, deployment, service
+from tests.harness.admission import policy
+from tests.harness.manifests import config_map, contribution, deployment, service
 from tests.harness.programs import program
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
@@ -131,3 +132,35 @@ def test_an_object_that_never_had_a_manager_is_adopted(site):
     site.patch("ConfigMap", "conf", {"metadata": {"managedFields": [{}]}})
     site.estate("a", [config_map("conf")], policy=ADOPT).ready()
     assert site.get("ConfigMap", "conf")["data"] == {"key": "value"}
+
+
+WHOLE = config_map("theirs", {"key": "value", "own": "1", "new": "1"})
+PART = contribution("v1", "ConfigMap", "theirs", data={"own": "1"})
+
+
+def fail_to_adopt(site, before=()):
+    """The fields change hands, and then the apply is refused."""
+    site.apply(config_map("theirs", {"key": "value", "old": "1"}), "kubectl")
+    estate = site.estate("shop", [config_map("keep"), *before], policy=ADOPT, validation="None").ready()
+    with policy(site, "ConfigMap", "theirs", "UPDATE", "has(object.data) && !('new' in object.data)"):
+        estate.declare([config_map("keep"), WHOLE]).refused("ApplyFailed")
+        assert "kubectl" not in site.managers("ConfigMap", "theirs")
+        estate.declare(suspend=True).refused("Suspended")
+    return estate
+
+
+@pytest.mark.parametrize("name", ["shop", "other"])
+def test_a_failed_adoption_makes_no_member_and_does_not_stop_the_next(site, name):
+    fail_to_adopt(site).declare([config_map("keep")], suspend=False).settled()
+    estate = site.estate(name, [config_map("keep"), WHOLE], policy={"existing": "Refuse"})
+    estate.refused("AlreadyExists")
+    estate.declare(policy=ADOPT).ready()
+    assert site.get("ConfigMap", "theirs")["data"] == WHOLE["data"]
+    assert site.managers("ConfigMap", "theirs") == {f"estate:{site.namespace}/{name}"}
+
+
+@pytest.mark.parametrize(("before", "after"), [([], [PART]), ([PART], [PART]), ([PART], [])])
+def test_a_failed_adoption_gives_a_contributor_none_of_the_old_tools_values(site, before, after):
+    estate = fail_to_adopt(site, before)
+    estate.declare([config_map("keep"), *after], suspend=False).settled().declare([config_map("keep")]).settled()
+    assert site.get("ConfigMap", "theirs")["data"].items() >= {"key": "value", "old": "1"}.items()

@@ -116,6 +116,15 @@ def test_an_object_is_kept_by_a_revision_that_was_rolled_back(site, dropped):
     assert site.members_of("ConfigMap", "precious") == {}
 
 
+@pytest.mark.parametrize("then", ["dropped", "deleted"])
+def test_an_object_is_kept_by_a_waiting_revision_that_never_applies_it(site, then):
+    never = config_map("precious", annotations={"estate.dev/apply": "Never"})
+    estate = site.estate("shop", [app(), precious()]).ready()
+    estate.declare([app(), never], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")
+    estate.delete() if then == "deleted" else estate.declare([app()], dependsOn=[]).settled()
+    assert site.get("ConfigMap", "precious")
+
+
 def test_a_rollback_keeps_what_the_head_says_to_keep(site):
     estate = site.estate("shop", [app()]).ready().declare([app(), precious()]).ready()
     estate.declare([app(), precious("disabled")], dependsOn=[{"name": "absent"}]).refused("DependencyNotReady")

@@ -222,3 +222,11 @@ def test_a_contributor_can_drop_the_keep_mark_that_was_set_for_it(site):
     site.patch("ConfigMap", "shared", {"metadata": {"annotations": {"estate.dev/prune": "disabled"}}}, "estate-kept")
     estate.declare([guest(**{"estate.dev/prune": "disabled"})]).ready().declare([guest()]).ready()
     assert "estate.dev/prune" not in site.get("ConfigMap", "shared")["metadata"]["annotations"]
+
+
+def test_a_contributor_that_becomes_an_owner_if_missing_changes_no_value(site):
+    site.estate("owner", [config_map("shared")]).ready()
+    guest = site.estate("guest", [contribution("v1", "ConfigMap", "shared", data={"own": "1"})]).ready()
+    guest.declare([annotated(config_map("shared", {"key": "value", "own": "1"}), apply="IfMissing")]).ready()
+    assert site.members_of("ConfigMap", "shared") == {"owner": "owner", "guest": "owner"}
+    assert site.get("ConfigMap", "shared")["data"] == {"key": "value", "own": "1"}

@@ -227,7 +227,8 @@ def _owner(reference: Json, managed_fields: list[Json]) -> Owner:
 
 def _estates(labels: Json, entries: tuple[ManagerEntry, ...]) -> dict[EstateRef, Role | None]:
     appliers = {entry.manager for entry in entries if entry.is_apply}
-    estates: dict[EstateRef, Role | None] = dict.fromkeys(filter(None, map(marker.estate_of_manager, appliers)))
+    applied = appliers - {entry.manager for entry in entries if marker.PENDING in entry.fields}
+    estates: dict[EstateRef, Role | None] = dict.fromkeys(filter(None, map(marker.estate_of_manager, applied)))
     for key, value in labels.items():
         estate = marker.estate_of_key(key)
         if estate and marker.manager_name(estate) in appliers and value in (Role.OWNER, Role.CONTRIBUTOR):

@@ -82,13 +82,14 @@ class Desired:
         return self.objects.keys() | self.spared if self.spared else self.objects
 
     def marked(self, among: Iterable[Identity]) -> set[Identity]:
-        """Those whose manifest says to keep them."""
-        return {identity for identity in among if is_kept(self.objects[identity].body()["metadata"])}
+        """Those that it says to keep, or declares as no members."""
+        objects = self.objects
+        return {i for i in among if (is_kept(objects[i].body()["metadata"]) if i in objects else i in self.spared)}
 
-    def to_mark(self, unapplied: Iterable[Identity]) -> list[Identity]:
+    def to_mark(self, unapplied: Iterable[Identity]) -> set[Identity]:
         """What gets no apply, or not yet, and must be kept."""
         once = (i for i, each in self.objects.items() if each.timing.mode is ApplyMode.IF_MISSING)
-        return [*self.marked((*once, *unapplied)), *(i for i in self.spared if i not in self.objects)]
+        return self.marked((*once, *unapplied, *self.spared.difference(self.objects)))
 
     def fits(self, catalog: Catalog, bounds: Bounds) -> bool:
         """Whether preparing the same manifests again would give the same identities."""

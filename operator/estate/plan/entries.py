@@ -33,6 +33,7 @@ _HELM_MARKS = {
     ("f:metadata", "f:labels", "f:app.kubernetes.io/managed-by"),
     ("f:metadata", "f:annotations", f"f:{HELM_RELEASE_NAME}"),
 }
+PENDING: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING}"
 _NO_MANIFEST = ("before-first-apply", "kubectl-create")  # these hold whatever the object had
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEVER_ABSORBED = (
@@ -52,7 +53,13 @@ def holder_of(entry: Json) -> Holder:
 
 
 def absorbed_managers(entries: Iterable[Json]) -> set[str]:
-    return {holder_of(entry).manager for entry in entries if holder_of(entry).manager in ABSORBED or _is_helms(entry)}
+    old = (each for each in entries if holder_of(each).manager in ABSORBED or _is_helms(each) or _never_applied(each))
+    return {holder_of(entry).manager for entry in old}
+
+
+def _never_applied(entry: Json) -> bool:
+    """An Estate's adoption has failed, and left the old tool's fields in this entry."""
+    return {path for path in _paths(entry) if is_marker(path)} == {PENDING}
 
 
 def _is_helms(entry: Json) -> bool:
@@ -101,7 +108,7 @@ def absorb(entries: list[Json], ours: Holder, live: Json) -> list[Json]:
     The entry of a restored backup also covers what controllers had filled in, so its fields are kept instead.
     """
     managers = absorbed_managers(entries)
-    old = [entry for entry in entries if is_absorbed(holder_of(entry), managers)]
+    old = [entry for entry in entries if is_absorbed(holder_of(entry), managers) and holder_of(entry) != ours]
     if not old:
         return entries
     # Paths mean something in one API version only.
@@ -137,6 +144,12 @@ def keep(entries: list[Json], api_version: str, paths: Collection[Path]) -> list
     """A field that nobody holds goes when the last held field beside it does, so these get a manager of their own."""
     alike = [entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == api_version]
     return [e for e in entries if e not in alike] + claim(alike, KEPT, api_version, paths) if paths else entries
+
+
+def pending(entries: list[Json], before: list[Json], ours: Holder) -> list[Json]:
+    """If we have gained fields, the apply may yet fail. They must then pass neither for ours nor for a membership."""
+    gained = held_in(entries).get(ours, set()) - held_in(before).get(ours, set())
+    return claim(entries, ours, "", [PENDING]) if gained else entries
 
 
 def take_kept(entries: list[Json], ours: Holder, declared: Json, role: Role, *, has_owner: bool) -> list[Json]:

@@ -69,7 +69,7 @@ class LatestRevision:
     def marked(self, among: Collection[Identity]) -> set[Identity]:
         """Those whose latest manifest says to keep them. It may never have been applied, or have been rolled back."""
         head = self.revision and self.revision.desired
-        return self._dropped_marks.intersection(among) | (head.marked(head.objects.keys() & among) if head else set())
+        return self._dropped_marks.intersection(among) | (head.marked(among) if head else set())
 
     async def render(self, subject: Subject, client: MemberClient, current: Revision | None) -> Revision:
         """Raises Problem."""
@@ -91,8 +91,10 @@ class LatestRevision:
             self._record(_Attempt(subject.spec, loaded, problem.reason, started))
             raise
         if last and last.key != revision.key:
-            dropped = last.desired.marked(last.desired.objects.keys() - revision.desired.objects.keys())
-            self._dropped_marks = dropped | {i for i in self._dropped_marks if i not in revision.desired.objects}
+            members, named = client.members.of(subject.ref), revision.desired.named
+            before = (*last.desired.objects, *(each for each in last.desired.spared if each in members))
+            dropped = last.desired.marked(each for each in before if each not in named)
+            self._dropped_marks = dropped | {each for each in self._dropped_marks if each not in named}
         self.revision, self.is_head = revision, True
         same = last and (last.key, last.expansion.may_make) == (revision.key, revision.expansion.may_make)
         self._record(_Attempt(subject.spec, loaded, None, started), news=not same)

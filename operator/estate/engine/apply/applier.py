@@ -14,6 +14,7 @@ from estate.engine.apply.sender import Sender
 from estate.engine.apply.updater import Updater
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
+from estate.model import marker
 from estate.model.observed import ManagerEntry, Observed
 from estate.model.problem import Reason
 from estate.model.resource import Resource
@@ -81,6 +82,8 @@ class Applier:
         """With two appliers even an idle apply can move the resourceVersion, so a shared object is never plain."""
         ours = target.entry(self.subject.holder.manager)
         if self.step.action is not Action.UPDATE or ours is None or (ours.replicas and not self.step.declared.replicas):
+            return None
+        if marker.PENDING in ours.fields:
             return None
         if not self.step.fresh and self.client.discovery.idle_applies_write:
             return None

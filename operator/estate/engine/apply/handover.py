@@ -13,6 +13,7 @@ from estate.model.observed import Observed
 from estate.model.precondition import unchanged
 from estate.model.resource import Resource
 from estate.plan import entries
+from estate.plan.annotations import ApplyMode
 from estate.plan.outcome import Action, Holder
 from estate.plan.policy import Step
 
@@ -37,14 +38,18 @@ async def before_apply(
 ) -> list[Json]:
     """The entries that the object should have when our apply arrives."""
     body = step.declared.body()
-    changed = entries.take_updates(convertible_entries(client, live), ours)
+    changed = before = entries.take_updates(convertible_entries(client, live), ours)
     if step.action is Action.ADOPT:
         changed = entries.absorb(changed, ours, live)
     has_owner = step.target is not None and marker.Role.OWNER in step.target.estates.values()
     changed = entries.take_kept(changed, ours, body, step.declared.role, has_owner=has_owner)
+    if step.action is not Action.UPDATE:
+        changed = entries.pending(changed, before, ours)
     held = entries.held_in(changed).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
-    return await kept_fields.handed_over(live, changed, dropped) if dropped else changed
+    gave_up_adopting = step.action is not Action.ADOPT and entries.PENDING in entries.held_in(before).get(ours, ())
+    keep_all = gave_up_adopting or step.declared.timing.mode is ApplyMode.IF_MISSING  # which sends only its marker
+    return await kept_fields.handed_over(live, changed, dropped, keep_all=keep_all) if dropped else changed
 
 
 async def rewrite(

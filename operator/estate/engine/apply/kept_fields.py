@@ -37,6 +37,8 @@ class KeptFields:
         dropped: set[Path],
         claimers: Iterable[EstateRef] = (),
         unanswered: Collection[EstateRef] | None = None,
+        *,
+        keep_all: bool = False,
     ) -> list[Json]:
         """The entries `managed`, once those of `dropped` that must stay are no longer ours.
 
@@ -45,7 +47,7 @@ class KeptFields:
         ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
         others = {*claimers, *await self._peers.sharers([observed])}
         dropped = {path for path in dropped if not entries.is_marker(path)}
-        wanted: set[Path] = set()
+        wanted = set(dropped if keep_all else ())
         for other in others:
             at_stake = dropped - held.get(Holder(marker.manager_name(other), "Apply"), set())
             if at_stake:

@@ -79,7 +79,7 @@ class Leaver:
         ours = self._subject.holder
         managed, held = handover.convertible_entries(self._client, live), entries.held_fields(live).get(ours, set())
         rest = await self._kept_fields.handed_over(
-            live, managed, held, departure.orphan.claimed_by, departure.unanswered
+            live, managed, held, departure.orphan.claimed_by, departure.unanswered, keep_all=entries.PENDING in held
         )
         is_owner = Observed.of(live).role(self._subject.ref) is marker.Role.OWNER
         return await self._rewrite(
