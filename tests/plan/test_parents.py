@@ -99,7 +99,15 @@ def test_a_child_that_exists_is_settled_only_with_its_inputs(applied, expected):
     assert scopes([child(**READS), config_map("variables")], applied, live=child(**READS)) == expected
 
 
-@pytest.mark.parametrize(("change", "expected"), [({"timeout": "1h"}, set()), ({"substitute": {"A": "1"}}, {"home"})])
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"timeout": "1h"}, set()),
+        ({"substitute": {"A": "1"}}, {"home"}),
+        ({"substitutes": {"A": "1"}}, {"home"}),
+        ({"scope": {"namespace": ["a"]}}, {"*", ""}),
+    ],
+)
 def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
     assert scopes([child(**change)], live=child()) == expected
 
@@ -192,11 +200,30 @@ def test_generations_are_the_longest_line_and_a_circle_is_one(lineage, expected)
 
 
 @pytest.mark.parametrize(
-    ("spec", "expected"), [({"substitute": {"A": "1"}}, {"a"}), ({"scope": {"namespaces": ["b"]}}, {"a", "b"})]
+    ("spec", "expected"),
+    [
+        ({"substitute": {"A": "1"}}, {"a"}),
+        ({"scope": {"namespaces": ["b"]}}, {"a", "b"}),
+        ({"scope": {"excludeKinds": ["Estate"]}}, {"a"}),
+        ({"scope": {"namespaces": "b"}}, {"a", "*", ""}),
+        (None, set()),
+    ],
 )
 def test_a_contribution_reaches_as_far_as_its_target_does_or_would(spec, expected):
     patch = contribution(ESTATES.api_version, "Estate", "child", spec=spec)
     assert scopes([patch], live=child(scope={"namespaces": ["a"]})) == expected
+
+
+def test_a_contribution_counts_before_its_target_exists_and_until_its_rights_do():
+    patch = contribution(ESTATES.api_version, "Estate", "child", spec={"scope": {"namespaces": ["b"]}})
+    assert scopes([patch]) == {"b"}
+    assert scopes([patch, binding("its", "admin", "home", "any")], ["child"], live=child()) == {"home", "b"}
+
+
+def test_a_tenant_reaches_no_further_by_contesting_a_contribution():
+    patch = contribution(ESTATES.api_version, "Estate", "child", spec={"serviceAccountName": "tenant"})
+    found = unapplied([patch], ["child"], live=child(scope={"namespaces": ["*"]}), lost=["serviceAccountName"])
+    assert found[:2] == (set(), {CHILD})
 
 
 @pytest.mark.parametrize(
@@ -233,7 +260,13 @@ def test_status_vouches_for_what_it_does_not_list():
 
 @pytest.mark.parametrize(
     ("kind", "namespace", "name", "reached"),
-    [("Secret", "b-1", "x", True), ("Secret", "c", "a", False), ("Namespace", "", "a", True), ("Node", "", "a", False)],
+    [
+        ("Secret", "b-1", "x", True),
+        ("Secret", "c", "a", False),
+        ("Namespace", "", "a", True),
+        ("Node", "", "a", False),
+        ("Widget", "*", "", True),
+    ],
 )
 def test_a_scope_reaches_its_namespaces_and_what_is_in_them(kind, namespace, name, reached):
     assert parents.reach({"a", "b-*"}, parents.namespaces_of([Identity("", kind, namespace, name)])) is reached

@@ -2,16 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from estate.model.estate import read_spec, without_nulls
+from estate.model.estate import without_nulls
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.spec import Scope, Spec
 from estate.plan import access, order
 from estate.plan.desired import Declared, Desired
+
+M = TypeVar("M", Spec, Scope)
 
 
 class ChildEstate(NamedTuple):
@@ -19,7 +21,7 @@ class ChildEstate(NamedTuple):
 
     declared: Declared
     spec: Spec | None  # None for a contribution, and if it cannot be read
-    scope: Scope | None  # also if only the rest cannot be read
+    scope: Scope | None  # None only if that part cannot be read
     needs: Sequence[Declared]  # those of its inputs and of its account's RBAC that the revision declares
 
     @property
@@ -35,19 +37,27 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             rbac[name] += (each for each in (binding.identity, *binding.needs) if each.group == order.RBAC)
 
     def child(declared: Declared) -> ChildEstate:
-        raw = without_nulls(declared.body()).get("spec")
-        if declared.role is not Role.OWNER or not isinstance(spec := read_spec(raw), Spec):
-            return ChildEstate(declared, None, _read_scope(raw), ())
-        ref = EstateRef(*declared.identity[2:])
-        granting = (each for name in access.names_of(ref.namespace, spec.service_account_name) for each in rbac[name])
-        needs = (*(each for each in access.inputs_of(ref, spec) if each.kind != "ServiceAccount"), *granting)
-        return ChildEstate(declared, spec, spec.scope, [objects[each] for each in needs if each in objects])
+        ref, raw = EstateRef(*declared.identity[2:]), without_nulls(declared.body()).get("spec") or {}
+        scope = _strictly(Scope, raw.get("scope", {})) if isinstance(raw, dict) else None
+        spec = _strictly(Spec, raw) if declared.role is Role.OWNER else None
+        if spec:
+            accounts, inputs = [spec.service_account_name], list(access.inputs_of(ref, spec))
+        else:  # it may act as any account beside it
+            accounts, inputs = ["", *(name for _, namespace, name in rbac if namespace == ref.namespace)], []
+        granting = [
+            i for account in accounts for name in access.names_of(ref.namespace, account) for i in rbac.get(name, ())
+        ]
+        needs = dict.fromkeys(
+            each for each in (*inputs, *granting) if each in objects and each.kind != "ServiceAccount"
+        )
+        return ChildEstate(declared, spec, scope, [objects[each] for each in needs])
 
     return [child(each) for identity, each in objects.items() if identity.group_kind == order.ESTATE]
 
 
-def _read_scope(spec: object) -> Scope | None:
+def _strictly(model: type[M], raw: object) -> M | None:
+    """The server refuses a misspelt key. Ignoring it would make the manifest look like no change."""
     try:
-        return Scope.model_validate(spec.get("scope") or {}) if isinstance(spec, dict) else None
+        return model.model_validate(raw, extra="forbid")
     except ValidationError:
         return None

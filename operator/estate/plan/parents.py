@@ -56,8 +56,8 @@ def unapplied(
     for child in head.children:
         live = estates.get(child.ref)
         if not (live and live.deleting):
-            reaches_further, is_contested = _judge(child, live, written)
-            scopes.update(_scope(child, live) if reaches_further else ())
+            reached, is_contested = _judge(child, live, written)
+            scopes.update(reached)
             contested.update([child.ref] * is_contested)
     for identity in (head.objects.keys() & read_by.keys()).union(head.unmade):
         readers = {ref for ref in read_by.get(identity, ()) if not estates[ref].deleting}
@@ -74,19 +74,33 @@ def unapplied(
     return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 
 
-def _judge(child: ChildEstate, live: Estate | None, written: Written) -> tuple[bool, bool]:
-    """Whether it may yet take anything in its scope, and whether it is contested."""
+def _judge(child: ChildEstate, live: Estate | None, written: Written) -> tuple[Collection[str], bool]:
+    """Where it may yet come to take anything, and whether it is contested."""
     own, parts = child.declared, [child.declared, *child.needs]
-    is_left_alone = own.timing.mode is ApplyMode.IF_MISSING
-    if live and (is_left_alone or written.stands(own) or _takes_the_same(child.spec, live.spec)):
+    if live and (written.stands(own) or _changes_nothing(child, live)):
         parts.remove(own)
     sent = [each for each in parts if written.is_sent(each)]
     lost = [(each, path) for each in sent for path in written.lost_fields(each)]
     lost = [(each, path) for each, path in lost if each is not own or fields.within(path, _DECIDING_PATHS)]
     lacks_a_say = any(each.identity.group == order.RBAC or fields.within(path, _SAY_PATHS) for each, path in lost)
     would_join = not child.spec or child.spec.policy.shared == "Join"
-    has_gone = live is None and not written.is_member(own)
-    return has_gone or len(sent) < len(parts) or (lacks_a_say and would_join), bool(lost)
+    is_due = len(sent) < len(parts) or (live is None and not written.is_member(own))
+    if not (is_due or (lacks_a_say and would_join)):
+        return (), bool(lost)
+    if own.role is Role.OWNER:
+        return _globs(child.ref, child.scope), bool(lost)
+    # Whoever contests a contribution also decides the live scope, and must not reach further by that.
+    present = _globs(child.ref, live.spec.scope if isinstance(live.spec, Spec) else None) if live and is_due else ()
+    return [*present, *_added_globs(child.scope)], bool(lost)
+
+
+def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
+    """That could make it take an object."""
+    if child.declared.timing.mode is ApplyMode.IF_MISSING:
+        return True
+    if child.declared.role is Role.CONTRIBUTOR:
+        return not child.declared.body().get("spec")
+    return bool(child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in _DECIDING))
 
 
 def all_beside(estate: EstateRef) -> EstateRef:
@@ -99,18 +113,12 @@ def _shortened(estates: set[EstateRef]) -> set[EstateRef]:
     return estates if len(estates) <= _MOST_LISTED else set(map(all_beside, estates))
 
 
-def _scope(child: ChildEstate, live: Estate | None) -> Collection[str]:
-    if child.declared.role is Role.OWNER:
-        return _globs(child.ref, child.scope)
-    if live is None:
-        return ()  # a contribution creates nothing
-    present = live.spec.scope if isinstance(live.spec, Spec) else None
-    adds = child.scope and child.scope.model_fields_set
-    return {*_globs(child.ref, present), *(_globs(child.ref, child.scope) if adds else ())}
-
-
 def _globs(estate: EstateRef, scope: Scope | None) -> Collection[str]:
     return [*Bounds(estate, scope).namespaces, *[_CLUSTER] * scope.cluster_resources] if scope else _EVERYWHERE
+
+
+def _added_globs(scope: Scope | None) -> Collection[str]:
+    return [*scope.namespaces, *[_CLUSTER] * scope.cluster_resources] if scope else _EVERYWHERE
 
 
 def _template_scope(template: object, namespace: str) -> list[str]:
@@ -123,15 +131,13 @@ def _template_scope(template: object, namespace: str) -> list[str]:
     return literal + [_CLUSTER] * (dig(scope, "clusterResources") is True)
 
 
-def _takes_the_same(one: object, other: object) -> bool:
-    both = isinstance(one, Spec) and isinstance(other, Spec)
-    return both and all(getattr(one, name) == getattr(other, name) for name in _DECIDING)
-
-
 def namespaces_of(objects: Collection[Identity]) -> set[str]:
     """A Namespace counts as being in itself. "" stands for the cluster."""
     return {each.namespace for each in objects} | {each.name for each in objects if each.group_kind == NAMESPACE}
 
 
 def reach(scopes: Collection[str], namespaces: Collection[str]) -> bool:
+    """The objects of a CRD are in the namespace `*`, which stands for all."""
+    if "*" in namespaces and any(scopes):
+        return True
     return any(fnmatchcase(each, glob) if each else glob == _CLUSTER for each in namespaces for glob in scopes)
