@@ -164,3 +164,15 @@ def test_a_failed_adoption_gives_a_contributor_none_of_the_old_tools_values(site
     estate = fail_to_adopt(site, before)
     estate.declare([config_map("keep"), *after], suspend=False).settled().declare([config_map("keep")]).settled()
     assert site.get("ConfigMap", "theirs")["data"].items() >= {"key": "value", "old": "1"}.items()
+
+
+@pytest.mark.parametrize("then", ["dropped", "corrected"])
+def test_a_failed_adoption_of_a_restored_member_loses_nothing(site, then):
+    estate = site.estate("shop", [config_map("keep"), config_map("theirs")], policy=ADOPT, validation="None").ready()
+    marks = {key: site.get("ConfigMap", "theirs")["metadata"][key] for key in ("labels", "annotations")}
+    estate.declare([config_map("keep")]).settled()
+    site.apply(config_map("theirs", {"key": "restored"}, **marks), "kubectl-create")
+    with policy(site, "ConfigMap", "theirs", "UPDATE", "has(object.data) && !('new' in object.data)"):
+        estate.declare([config_map("keep"), WHOLE]).refused("ApplyFailed")
+        estate.declare([config_map("keep"), *[config_map("theirs", {"own": "1"})] * (then == "corrected")]).settled()
+    assert site.get("ConfigMap", "theirs")["data"]["key"] == "restored"

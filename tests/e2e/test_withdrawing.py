@@ -230,3 +230,11 @@ def test_a_contributor_that_becomes_an_owner_if_missing_changes_no_value(site):
     guest.declare([annotated(config_map("shared", {"key": "value", "own": "1"}), apply="IfMissing")]).ready()
     assert site.members_of("ConfigMap", "shared") == {"owner": "owner", "guest": "owner"}
     assert site.get("ConfigMap", "shared")["data"] == {"key": "value", "own": "1"}
+
+
+def test_a_contribution_leaves_the_mark_that_was_set_when_the_same_estate_released_the_object(site):
+    site.apply(config_map("shared"))
+    mark = {"metadata": {"annotations": {"estate.dev/prune": "disabled"}}}
+    site.patch("ConfigMap", "shared", mark, f"estate:{site.namespace}/shop")
+    site.estate("shop", [contribution("v1", "ConfigMap", "shared", data={"own": "1"})]).ready().delete()
+    assert site.get("ConfigMap", "shared")["metadata"]["annotations"] == mark["metadata"]["annotations"]

@@ -15,6 +15,7 @@ KEPT = "estate-kept"  # and the one that holds fields until an Estate declares t
 OBJECT = "estate.dev/object"
 # Never on an object, only in an entry that was given fields ahead of its first apply in a role. That apply drops it.
 PENDING = "estate.dev/pending"
+PENDING_KEPT = "estate.dev/pending-kept"  # likewise, where some of those were kept fields
 MADE_FOR = "estate.dev/made-for"
 HOOK_RUN = "estate.dev/hook-run"  # on a hook's object, which is no member
 RELEASED_BY = "estate.dev/released-by"  # on a child Estate, whose former parent goes on sparing its account
@@ -91,7 +92,7 @@ def keeping(uid: str) -> Json:
 
 
 def is_marker_key(key: str) -> bool:
-    return key in (MANAGED, OBJECT, PENDING) or _MEMBER_DOMAIN in key
+    return key in (MANAGED, OBJECT, PENDING, PENDING_KEPT) or _MEMBER_DOMAIN in key
 
 
 def identity_annotation(identity: Identity) -> str:

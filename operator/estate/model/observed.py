@@ -30,6 +30,7 @@ class ManagerEntry(NamedTuple):
     replicas: bool  # it holds spec.replicas
     fields: str  # an Estate's field set as JSON, so that it takes no request to tell what a manifest has dropped
     string_data: bool = False  # it holds a Secret's stringData
+    pending: bool = False  # it has marker.PENDING
 
     @property
     def is_apply(self) -> bool:
@@ -133,7 +134,7 @@ class Observed:
         """An Estate owns it or has released it, and Kubernetes would delete it after an owner."""
         if not ((self.owners or self.goes_with) and self.names_itself and self.deleted_at is None):
             return False
-        released = any(entry.manager == marker.RELEASED for entry in self.entries)
+        released = any(entry.manager == marker.RELEASED or entry.pending for entry in self.entries)
         return released or set(self.estates.values()) != {Role.CONTRIBUTOR}
 
     @property
@@ -203,6 +204,7 @@ def _entry(raw: Json) -> ManagerEntry:
         "f:replicas" in fields.get("f:spec", ()),
         _shared_text(encoded) if manager.startswith(marker.MANAGER_PREFIX) else "{}",
         "f:stringData" in fields,
+        f"f:{marker.PENDING}" in fields.get("f:metadata", {}).get("f:annotations", ()),
     )
 
 
@@ -227,10 +229,11 @@ def _owner(reference: Json, managed_fields: list[Json]) -> Owner:
 
 def _estates(labels: Json, entries: tuple[ManagerEntry, ...]) -> dict[EstateRef, Role | None]:
     appliers = {entry.manager for entry in entries if entry.is_apply}
-    applied = appliers - {entry.manager for entry in entries if marker.PENDING in entry.fields}
+    applied = appliers - {entry.manager for entry in entries if entry.pending}
     estates: dict[EstateRef, Role | None] = dict.fromkeys(filter(None, map(marker.estate_of_manager, applied)))
     for key, value in labels.items():
         estate = marker.estate_of_key(key)
-        if estate and marker.manager_name(estate) in appliers and value in (Role.OWNER, Role.CONTRIBUTOR):
+        proving = applied if value == Role.OWNER else appliers if value == Role.CONTRIBUTOR else ()
+        if estate and marker.manager_name(estate) in proving:
             estates[estate] = Role(value)
     return estates

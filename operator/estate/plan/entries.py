@@ -34,6 +34,7 @@ _HELM_MARKS = {
     ("f:metadata", "f:annotations", f"f:{HELM_RELEASE_NAME}"),
 }
 PENDING: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING}"
+PENDING_KEPT: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING_KEPT}"
 _NO_MANIFEST = ("before-first-apply", "kubectl-create")  # these hold whatever the object had
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEVER_ABSORBED = (
@@ -59,7 +60,7 @@ def absorbed_managers(entries: Iterable[Json]) -> set[str]:
 
 def _never_applied(entry: Json) -> bool:
     """An Estate's adoption has failed, and left the old tool's fields in this entry."""
-    return {path for path in _paths(entry) if is_marker(path)} == {PENDING}
+    return {path for path in _paths(entry) if is_marker(path)} - {PENDING_KEPT} == {PENDING}
 
 
 def _is_helms(entry: Json) -> bool:
@@ -118,8 +119,12 @@ def absorb(entries: list[Json], ours: Holder, live: Json) -> list[Json]:
         if entry in old and entry["apiVersion"] == version:
             left = {path for path in _paths(entry) if fields.within(path, _NEVER_ABSORBED)}
             gained |= _paths(entry) - left
-            if exported or entry["manager"] in _NO_MANIFEST or _annotation(marker.OBJECT) in _paths(entry):
-                restored |= _paths(entry) - left - {_annotation(LAST_APPLIED)}
+            if (
+                exported
+                or entry["manager"] in _NO_MANIFEST
+                or _paths(entry) & {_annotation(marker.OBJECT), PENDING_KEPT}
+            ):
+                restored |= _paths(entry) - left - {_annotation(LAST_APPLIED), PENDING, PENDING_KEPT}
             if entry["manager"] == RELEASED:  # an Estate declared these, so the next one may take and drop them
                 restored, left = restored | left, set()
             rest += _holding(entry, left)
@@ -146,10 +151,10 @@ def keep(entries: list[Json], api_version: str, paths: Collection[Path]) -> list
     return [e for e in entries if e not in alike] + claim(alike, KEPT, api_version, paths) if paths else entries
 
 
-def pending(entries: list[Json], before: list[Json], ours: Holder) -> list[Json]:
+def flagged(entries: list[Json], before: list[Json], ours: Holder, *flags: Path) -> list[Json]:
     """If we have gained fields, the apply may yet fail. They must then pass neither for ours nor for a membership."""
     gained = held_in(entries).get(ours, set()) - held_in(before).get(ours, set())
-    return claim(entries, ours, "", [PENDING]) if gained else entries
+    return claim(entries, ours, "", flags) if gained else entries
 
 
 def take_kept(entries: list[Json], ours: Holder, declared: Json, role: Role, *, has_owner: bool) -> list[Json]:

@@ -14,7 +14,6 @@ from estate.engine.apply.sender import Sender
 from estate.engine.apply.updater import Updater
 from estate.engine.client import MemberClient
 from estate.engine.peers import Peers
-from estate.model import marker
 from estate.model.observed import ManagerEntry, Observed
 from estate.model.problem import Reason
 from estate.model.resource import Resource
@@ -83,9 +82,7 @@ class Applier:
         ours = target.entry(self.subject.holder.manager)
         if self.step.action is not Action.UPDATE or ours is None or (ours.replicas and not self.step.declared.replicas):
             return None
-        if marker.PENDING in ours.fields:
-            return None
-        if not self.step.fresh and self.client.discovery.idle_applies_write:
+        if ours.pending or (not self.step.fresh and self.client.discovery.idle_applies_write):
             return None
         others = [entry for entry in target.entries if entry is not ours]
         to_take = any(entry.manager in (entries.KEPT.manager, ours.manager) for entry in others)

@@ -40,16 +40,22 @@ async def before_apply(
     body = step.declared.body()
     changed = before = entries.take_updates(convertible_entries(client, live), ours)
     if step.action is Action.ADOPT:
-        changed = entries.absorb(changed, ours, live)
+        changed = entries.flagged(entries.absorb(changed, ours, live), changed, ours, entries.PENDING)
     has_owner = step.target is not None and marker.Role.OWNER in step.target.estates.values()
-    changed = entries.take_kept(changed, ours, body, step.declared.role, has_owner=has_owner)
-    if step.action is not Action.UPDATE:
-        changed = entries.pending(changed, before, ours)
+    flags = () if step.action is Action.UPDATE else (entries.PENDING, entries.PENDING_KEPT)
+    taken = entries.take_kept(changed, ours, body, step.declared.role, has_owner=has_owner)
+    changed = entries.flagged(taken, changed, ours, *flags)
     held = entries.held_in(changed).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
-    gave_up_adopting = step.action is not Action.ADOPT and entries.PENDING in entries.held_in(before).get(ours, ())
-    keep_all = gave_up_adopting or step.declared.timing.mode is ApplyMode.IF_MISSING  # which sends only its marker
+    keep_all = _removes_nothing(step, entries.held_in(before).get(ours, set()))
     return await kept_fields.handed_over(live, changed, dropped, keep_all=keep_all) if dropped else changed
+
+
+def _removes_nothing(step: Step, held: set[fields.Path]) -> bool:
+    """What our entry holds was then not declared by us, or is not meant to change."""
+    if step.action is Action.CONTRIBUTE or step.declared.timing.mode is ApplyMode.IF_MISSING:
+        return True
+    return (entries.PENDING_KEPT if step.action is Action.ADOPT else entries.PENDING) in held
 
 
 async def rewrite(
