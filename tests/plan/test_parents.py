@@ -30,6 +30,7 @@ CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
 READS = {"substituteFrom": [{"configMap": "variables"}]}
 SINCE = "2026-01-01T00:00:00Z"
 READY = {"type": "Ready", "status": "False", "message": "", "observedGeneration": 1, "lastTransitionTime": SINCE}
+EVERY_ACCOUNT = {"kind": "Group", "name": "system:serviceaccounts"}
 FAILED = {"object": CHILD.identity.reference(ESTATES.api_version), "reason": "", "message": ""}
 
 
@@ -75,6 +76,10 @@ def scopes(*given, **more):
         ([child(scope={"namespaces": ["a", "b-*"], "clusterResources": True})], [], {"a", "b-*", ""}),
         ([child(interval="1 minute", scope={"namespaces": ["a"]})], [], {"a"}),
         ([child(scope="typo")], [], {"*", ""}),
+        ([child(scopes={"namespaces": ["a"]})], [], {"*", ""}),
+        ([child() | {"scope": {"namespaces": ["a"]}}], [], {"*", ""}),
+        ([child(intervall="1h", scope={"namespaces": ["a"]})], [], {"a"}),
+        ([child(), binding("all", "admin", "home") | {"subjects": [EVERY_ACCOUNT]}], ["child"], {"home"}),
         ([child(**READS), config_map("variables")], ["child"], {"home"}),
         ([child(), config_map("variables")], ["child"], set()),
         ([child(), binding("its", "admin", "home")], ["child"], {"home"}),
@@ -104,7 +109,7 @@ def test_a_child_that_exists_is_settled_only_with_its_inputs(applied, expected):
     [
         ({"timeout": "1h"}, set()),
         ({"substitute": {"A": "1"}}, {"home"}),
-        ({"substitutes": {"A": "1"}}, {"home"}),
+        ({"substitutes": {"A": "1"}, "scope": {}}, {"home"}),
         ({"scope": {"namespace": ["a"]}}, {"*", ""}),
     ],
 )
@@ -206,7 +211,6 @@ def test_generations_are_the_longest_line_and_a_circle_is_one(lineage, expected)
         ({"scope": {"namespaces": ["b"]}}, {"a", "b"}),
         ({"scope": {"excludeKinds": ["Estate"]}}, {"a"}),
         ({"scope": {"namespaces": "b"}}, {"a", "*", ""}),
-        (None, set()),
     ],
 )
 def test_a_contribution_reaches_as_far_as_its_target_does_or_would(spec, expected):
@@ -217,7 +221,24 @@ def test_a_contribution_reaches_as_far_as_its_target_does_or_would(spec, expecte
 def test_a_contribution_counts_before_its_target_exists_and_until_its_rights_do():
     patch = contribution(ESTATES.api_version, "Estate", "child", spec={"scope": {"namespaces": ["b"]}})
     assert scopes([patch]) == {"b"}
-    assert scopes([patch, binding("its", "admin", "home", "any")], ["child"], live=child()) == {"home", "b"}
+    found = unapplied(
+        [patch, binding("its", "admin", "home", "any")], ["child"], live=child(scope={"namespaces": ["*"]})
+    )
+    assert found[:2] == ({"b"}, {CHILD})
+
+
+def test_a_contribution_of_metadata_holds_nothing():
+    label = contribution(ESTATES.api_version, "Estate", "child", labels={"team": "a"})
+    assert not any(unapplied([label, binding("its", "admin", "home")], live=child()))
+
+
+def test_a_key_beside_the_spec_may_be_meant_to_change_it():
+    assert scopes([child(scope={}) | {"substitute": {"A": "1"}}], live=child()) == {"home"}
+
+
+def test_a_child_whose_live_scope_is_wider_counts_where_it_is_asked():
+    found = unapplied([child(substitute={"A": "1"})], live=child(scope={"clusterResources": True}))
+    assert found[:2] == ({"home"}, {CHILD})
 
 
 def test_a_tenant_reaches_no_further_by_contesting_a_contribution():

@@ -14,6 +14,10 @@ from estate.plan import access, order
 from estate.plan.desired import Declared, Desired
 
 M = TypeVar("M", Spec, Scope)
+_BESIDE_SPEC = {"apiVersion", "kind", "metadata", "status"}
+_TOP_LEVEL = {*_BESIDE_SPEC, "spec"}
+_IN_SPEC = {each.alias for each in Spec.model_fields.values()}
+_EVERY_ACCOUNT = {("Group", "", "system:serviceaccounts"), ("Group", "", "system:authenticated")}
 
 
 class ChildEstate(NamedTuple):
@@ -30,6 +34,7 @@ class ChildEstate(NamedTuple):
 
 
 def children_of(desired: Desired) -> list[ChildEstate]:
+    """A contribution of mere metadata makes no child."""
     objects = desired.objects if order.ESTATE in desired.namespaced else {}
     rbac: dict[access.SubjectName, list[Identity]] = defaultdict(list)
     for binding in (each for identity, each in objects.items() if access.is_binding(identity)):
@@ -37,22 +42,27 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             rbac[name] += (each for each in (binding.identity, *binding.needs) if each.group == order.RBAC)
 
     def child(declared: Declared) -> ChildEstate:
-        ref, raw = EstateRef(*declared.identity[2:]), without_nulls(declared.body()).get("spec") or {}
-        scope = _strictly(Scope, raw.get("scope", {})) if isinstance(raw, dict) else None
-        spec = _strictly(Spec, raw) if declared.role is Role.OWNER else None
+        ref, body = EstateRef(*declared.identity[2:]), without_nulls(declared.body())
+        raw, is_sound = body.get("spec", {}), body.keys() <= _TOP_LEVEL
+        spec = _strictly(Spec, raw) if is_sound and declared.role is Role.OWNER else None
         if spec:
             accounts, inputs = [spec.service_account_name], list(access.inputs_of(ref, spec))
         else:  # it may act as any account beside it
             accounts, inputs = ["", *(name for _, namespace, name in rbac if namespace == ref.namespace)], []
-        granting = [
-            i for account in accounts for name in access.names_of(ref.namespace, account) for i in rbac.get(name, ())
-        ]
-        needs = dict.fromkeys(
-            each for each in (*inputs, *granting) if each in objects and each.kind != "ServiceAccount"
-        )
-        return ChildEstate(declared, spec, scope, [objects[each] for each in needs])
+        names = {name for account in accounts for name in access.names_of(ref.namespace, account)} | _EVERY_ACCOUNT
+        granting = (each for name in sorted(names) for each in rbac.get(name, ()))
+        needs = (each for each in dict.fromkeys((*inputs, *granting)) if each.kind != "ServiceAccount")
+        return ChildEstate(declared, spec, _scope_of(raw, is_sound), [objects[i] for i in needs if i in objects])
 
-    return [child(each) for identity, each in objects.items() if identity.group_kind == order.ESTATE]
+    estates = (each for identity, each in objects.items() if identity.group_kind == order.ESTATE)
+    return [child(each) for each in estates if each.role is Role.OWNER or each.body().keys() - _BESIDE_SPEC]
+
+
+def _scope_of(spec: object, is_sound: bool) -> Scope | None:
+    """If it has none, a key that the server would refuse may be meant for it."""
+    if not isinstance(spec, dict) or ("scope" not in spec and not (is_sound and spec.keys() <= _IN_SPEC)):
+        return None
+    return _strictly(Scope, spec.get("scope", {}))
 
 
 def _strictly(model: type[M], raw: object) -> M | None:

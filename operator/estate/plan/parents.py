@@ -87,20 +87,19 @@ def _judge(child: ChildEstate, live: Estate | None, written: Written) -> tuple[C
     is_due = len(sent) < len(parts) or (live is None and not written.is_member(own))
     if not (is_due or (lacks_a_say and would_join)):
         return (), bool(lost)
+    present = _globs(child.ref, live.spec.scope if isinstance(live.spec, Spec) else None) if live else ()
     if own.role is Role.OWNER:
-        return _globs(child.ref, child.scope), bool(lost)
-    # Whoever contests a contribution also decides the live scope, and must not reach further by that.
-    present = _globs(child.ref, live.spec.scope if isinstance(live.spec, Spec) else None) if live and is_due else ()
-    return [*present, *_added_globs(child.scope)], bool(lost)
+        reached = _globs(child.ref, child.scope)
+    else:
+        reached = [*_added_globs(child.scope), *(() if written.is_sent(own) else present)]
+    # A tenant may decide the rest of the live scope, so that counts only where the child is asked.
+    return reached, bool(lost) or not set(present) <= set(reached)
 
 
 def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
     """That could make it take an object."""
-    if child.declared.timing.mode is ApplyMode.IF_MISSING:
-        return True
-    if child.declared.role is Role.CONTRIBUTOR:
-        return not child.declared.body().get("spec")
-    return bool(child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in _DECIDING))
+    is_same = child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in _DECIDING)
+    return bool(is_same) or child.declared.timing.mode is ApplyMode.IF_MISSING
 
 
 def all_beside(estate: EstateRef) -> EstateRef:
