@@ -347,3 +347,34 @@ def test_a_move_between_two_repositories_keeps_the_uid(site, git):
     a.reconcile().settled()  # its poll, or its push, comes first
     b.ready()
     assert site.uid("Service", "web") == uid, a.events("Deleted")
+
+
+def lose_labels(site, name):
+    site.patch("ConfigMap", name, {"metadata": {"labels": None}})
+
+
+@pytest.mark.parametrize("name", ["guest", "other"])
+def test_a_contributor_that_lost_its_label_makes_nobody_an_owner(site, name):
+    site.apply(config_map("theirs"))
+    guest = site.estate("guest", [contribution("v1", "ConfigMap", "theirs", data={"own": "1"})]).ready()
+    guest.declare(suspend=True).refused("Suspended")
+    lose_labels(site, "theirs")
+    site.estate(name, [config_map("theirs")], suspend=False).refused("AlreadyExists")
+    assert site.members_of("ConfigMap", "theirs") == {}
+
+
+def test_a_last_owner_that_lost_its_label_keeps_its_values_as_a_contributor(site):
+    estate = site.estate("shop", [config_map("ours", {"key": "value", "own": "1"})]).ready()
+    estate.declare([contribution("v1", "ConfigMap", "ours", data={"own": "1"})]).refused("TargetMissing")
+    lose_labels(site, "ours")
+    estate.reconcile()
+    assert site.get("ConfigMap", "ours")["data"] == {"key": "value", "own": "1"}
+
+
+def test_a_restored_label_makes_no_contributor_an_owner(site):
+    estate = site.estate("shop", [config_map("keep"), config_map("theirs")]).ready()
+    marks = {key: site.get("ConfigMap", "theirs")["metadata"][key] for key in ("labels", "annotations")}
+    estate.declare([config_map("keep")]).settled()
+    site.create(config_map("theirs", **marks), "restorer")
+    estate.declare([contribution("v1", "ConfigMap", "theirs", data={"own": "1"})]).ready().delete()
+    assert site.get("ConfigMap", "theirs")["data"] == {"key": "value"}

@@ -43,6 +43,8 @@ class Rules:
 
     def resolution(self, field: str, holders: Collection[Holder]) -> Resolution:
         """First match wins."""
+        if field.startswith(".metadata.labels.") and marker.is_marker_key(field.removeprefix(".metadata.labels.")):
+            return Resolution.FORCE  # a restored label could otherwise make a contributor an owner
         if any(holder.manager in self.estates for holder in holders):
             return Resolution.REPORT
         if any(_matches(holder, self.spec.yield_) or _is_expected(field, holder) for holder in holders):

@@ -190,6 +190,10 @@ def is_marker(path: Path) -> bool:
     return len(path) == 3 and path[0] == "f:metadata" and marker.is_marker_key(path[2][2:])
 
 
+def is_member_label(path: Path) -> bool:
+    return is_marker(path) and path[1] == "f:labels" and marker.estate_of_key(path[2][2:]) is not None
+
+
 def let_go(entries: list[Json], ours: Holder, paths: Collection[Path]) -> list[Json]:
     """The values stay, and our next apply no longer removes them."""
     changed = []

@@ -3,10 +3,12 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
+import orjson
+
 from estate.model import marker
 from estate.model.catalog import Catalog
 from estate.model.identity import EstateRef, Identity
-from estate.model.json import encode
+from estate.model.json import dig, encode
 from estate.model.marker import Role
 from estate.model.observed import Observed, Owner, tags_of
 from estate.model.problem import Reason
@@ -49,13 +51,14 @@ def make(
     steps, outcomes = [], {}
     for identity, declared in desired.objects.items():
         target, record = seen.live.get(identity), records.get(identity)
+        last_sent = record.payload if record else None
         if record and record.payload != declared.payload:
             record = None
         if record and target and is_settled(record, target, estate, policy):
             outcomes[identity] = record.outcome
             continue
         obstacle = seen.unreadable.get(identity) or _unserved(declared, desired, seen.catalog)
-        decision = obstacle or decide(estate, policy, declared, target, seen.estates)
+        decision = obstacle or decide(estate, policy, declared, target, seen.estates, last_sent)
         if target and declared.timing.mode is ApplyMode.IF_MISSING and target.deleted_at is None and not obstacle:
             # Only joining takes a write, or the other Estate would delete the object when it drops it.
             declared, decision = (_marker_only(declared), decision) if decision is Action.JOIN else (declared, APPLIED)
@@ -72,15 +75,21 @@ def make(
 
 
 def decide(
-    estate: EstateRef, policy: Policy, declared: Declared, target: Observed | None, estates: Collection[EstateRef]
+    estate: EstateRef,
+    policy: Policy,
+    declared: Declared,
+    target: Observed | None,
+    estates: Collection[EstateRef],
+    last_sent: bytes | None = None,
 ) -> Action | Outcome:
+    """An entry that has lost its label may be a contributor's, so by itself it makes nobody an owner."""
     contributing = declared.role is Role.CONTRIBUTOR
     if target is None:
         return _target_missing(declared) if contributing else Action.CREATE
     if target.deleted_at is not None:
         reason, message = termination(target)
         return Outcome(Standing.HELD, reason, f"{message}; it is applied again once it has gone", Reason.TERMINATING)
-    if contributing and target.role(estate) is Role.OWNER and not other_owners(target, estate, estates):
+    if contributing and target.role(estate) is Role.OWNER and not _proven_owners(target, estate, estates):
         advice = "has no other owner, so a contribution would remove its other fields. Add an owner, or release it"
         return failure(Reason.TARGET_MISSING, f"{declared} {advice}.", reason="LastOwner")
     if contributing:
@@ -89,9 +98,10 @@ def decide(
         advice = "declare that owner reference too" if owner.is_from_a_manifest else "declare that instead"
         message = f"{owner.kind} {owner.name} controls it; {advice}, or set {marker.ROLE}: contributor"
         return Outcome(Standing.HELD, "Owned", message, Reason.OWNED)
-    if target.estates.get(estate, Role.CONTRIBUTOR) is not Role.CONTRIBUTOR:
+    role = target.estates.get(estate, Role.CONTRIBUTOR)
+    if role is Role.OWNER or (role is None and last_sent and _role_in(last_sent, estate) == Role.OWNER):
         return Action.UPDATE
-    if others := other_owners(target, estate, estates):
+    if others := _proven_owners(target, estate, estates):
         advice = f"belongs to the Estate {others[0]}. Set spec.policy.shared: Join to share it"
         return Action.JOIN if policy.shared == "Join" else _refuse(declared, target, advice)
     if comes_with_its_namespace(declared.identity) and policy.existing != "Adopt":
@@ -103,6 +113,14 @@ def decide(
 def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed) -> Owner | None:
     controllers = (each for each in target.foreign_owners(marker.manager_name(estate)) if each.controller)
     return next((e for e in controllers if not (e.is_from_a_manifest and e.uid.encode() in declared.payload)), None)
+
+
+def _role_in(payload: bytes, estate: EstateRef) -> object:
+    return dig(orjson.loads(payload), "metadata", "labels", marker.label_key(estate))
+
+
+def _proven_owners(target: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> list[EstateRef]:
+    return [each for each in other_owners(target, estate, estates) if target.estates[each] is Role.OWNER]
 
 
 def other_owners(target: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> list[EstateRef]:
@@ -117,7 +135,8 @@ def other_owners(target: Observed, estate: EstateRef, estates: Collection[Estate
 def still_applies(step: Step, now: Observed, estate: EstateRef, policy: Policy, estates: Collection[EstateRef]) -> bool:
     """Whether the step is right though other Estates have joined or left the object since it was planned."""
     same = step.target is not None and only_sharers_differ(step.target, now, estate)
-    return same and decide(estate, policy, step.declared, now, estates) is step.action
+    last_sent = step.declared.payload if step.action is Action.UPDATE else None
+    return same and decide(estate, policy, step.declared, now, estates, last_sent) is step.action
 
 
 def may_still_leave(then: Observed, now: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> bool:

@@ -82,7 +82,9 @@ class Applier:
         ours = target.entry(self.subject.holder.manager)
         if self.step.action is not Action.UPDATE or ours is None or (ours.replicas and not self.step.declared.replicas):
             return None
-        if ours.pending or (not self.step.fresh and self.client.discovery.idle_applies_write):
+        if ours.pending or target.role(self.subject.ref) is None:
+            return None
+        if not self.step.fresh and self.client.discovery.idle_applies_write:
             return None
         others = [entry for entry in target.entries if entry is not ours]
         to_take = any(entry.manager in (entries.KEPT.manager, ours.manager) for entry in others)

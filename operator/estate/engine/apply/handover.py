@@ -55,6 +55,8 @@ def _removes_nothing(step: Step, held: set[fields.Path]) -> bool:
     """What our entry holds was then not declared by us, or is not meant to change."""
     if step.action is Action.CONTRIBUTE or step.declared.timing.mode is ApplyMode.IF_MISSING:
         return True
+    if step.declared.role is marker.Role.CONTRIBUTOR and not any(map(entries.is_member_label, held)):
+        return True  # we may have been the last owner
     return (entries.PENDING_KEPT if step.action is Action.ADOPT else entries.PENDING) in held
 
 
