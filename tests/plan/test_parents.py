@@ -30,7 +30,6 @@ CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
 READS = {"substituteFrom": [{"configMap": "variables"}]}
 SINCE = "2026-01-01T00:00:00Z"
 READY = {"type": "Ready", "status": "False", "message": "", "observedGeneration": 1, "lastTransitionTime": SINCE}
-EVERY_ACCOUNT = {"kind": "Group", "name": "system:serviceaccounts"}
 FAILED = {"object": CHILD.identity.reference(ESTATES.api_version), "reason": "", "message": ""}
 
 
@@ -79,7 +78,6 @@ def scopes(*given, **more):
         ([child(scopes={"namespaces": ["a"]})], [], {"*", ""}),
         ([child() | {"scope": {"namespaces": ["a"]}}], [], {"*", ""}),
         ([child(intervall="1h", scope={"namespaces": ["a"]})], [], {"a"}),
-        ([child(), binding("all", "admin", "home") | {"subjects": [EVERY_ACCOUNT]}], ["child"], {"home"}),
         ([child(**READS), config_map("variables")], ["child"], {"home"}),
         ([child(), config_map("variables")], ["child"], set()),
         ([child(), binding("its", "admin", "home")], ["child"], {"home"}),
@@ -224,7 +222,7 @@ def test_a_contribution_counts_before_its_target_exists_and_until_its_rights_do(
     found = unapplied(
         [patch, binding("its", "admin", "home", "any")], ["child"], live=child(scope={"namespaces": ["*"]})
     )
-    assert found[:2] == ({"b"}, {CHILD})
+    assert found == ({"b", "home"}, set(), {CHILD})
 
 
 def test_a_contribution_of_metadata_holds_nothing():
@@ -238,7 +236,14 @@ def test_a_key_beside_the_spec_may_be_meant_to_change_it():
 
 def test_a_child_whose_live_scope_is_wider_counts_where_it_is_asked():
     found = unapplied([child(substitute={"A": "1"})], live=child(scope={"clusterResources": True}))
-    assert found[:2] == ({"home"}, {CHILD})
+    assert found == ({"home"}, set(), {CHILD})
+    assert not unapplied([child(scope={"namespaces": ["a-*"]})], live=child(scope={"namespaces": ["a-1"]})).readers
+
+
+@pytest.mark.parametrize(("live", "expected"), [(["*"], {"a", "home"}), (["b"], {"a"})])
+def test_a_right_that_is_yet_to_be_granted_counts_where_the_live_scope_would_use_it(live, expected):
+    declared = [child(scope={"namespaces": ["a"]}), binding("its", "admin", "home")]
+    assert scopes(declared, ["child"], live=child(scope={"namespaces": live})) == expected
 
 
 def test_a_tenant_reaches_no_further_by_contesting_a_contribution():

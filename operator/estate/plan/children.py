@@ -17,7 +17,6 @@ M = TypeVar("M", Spec, Scope)
 _BESIDE_SPEC = {"apiVersion", "kind", "metadata", "status"}
 _TOP_LEVEL = {*_BESIDE_SPEC, "spec"}
 _IN_SPEC = {each.alias for each in Spec.model_fields.values()}
-_EVERY_ACCOUNT = {("Group", "", "system:serviceaccounts"), ("Group", "", "system:authenticated")}
 
 
 class ChildEstate(NamedTuple):
@@ -49,7 +48,7 @@ def children_of(desired: Desired) -> list[ChildEstate]:
             accounts, inputs = [spec.service_account_name], list(access.inputs_of(ref, spec))
         else:  # it may act as any account beside it
             accounts, inputs = ["", *(name for _, namespace, name in rbac if namespace == ref.namespace)], []
-        names = {name for account in accounts for name in access.names_of(ref.namespace, account)} | _EVERY_ACCOUNT
+        names = {name for account in accounts for name in access.names_of(ref.namespace, account)}
         granting = (each for name in sorted(names) for each in rbac.get(name, ()))
         needs = (each for each in dict.fromkeys((*inputs, *granting)) if each.kind != "ServiceAccount")
         return ChildEstate(declared, spec, _scope_of(raw, is_sound), [objects[i] for i in needs if i in objects])

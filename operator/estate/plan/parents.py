@@ -12,6 +12,7 @@ from estate.model.json import dig
 from estate.model.marker import Role
 from estate.model.spec import RENDERED_FROM, Scope, Spec
 from estate.plan import order
+from estate.plan.access import is_binding
 from estate.plan.annotations import ApplyMode
 from estate.plan.children import ChildEstate
 from estate.plan.desired import Declared
@@ -41,7 +42,7 @@ class Unapplied(NamedTuple):
 
     scopes: AbstractSet[str] = frozenset()  # of those that it has yet to write or empower, as globs of namespaces
     contested: AbstractSet[EstateRef] = frozenset()  # anyone can contest their own, so these reach no further
-    readers: AbstractSet[EstateRef] = frozenset()  # of inputs that it has yet to write
+    readers: AbstractSet[EstateRef] = frozenset()  # of inputs that it has yet to write, and children beyond `scopes`
 
 
 def unapplied(
@@ -56,9 +57,10 @@ def unapplied(
     for child in head.children:
         live = estates.get(child.ref)
         if not (live and live.deleting):
-            reached, is_contested = _judge(child, live, written)
-            scopes.update(reached)
-            contested.update([child.ref] * is_contested)
+            found = _judge(child, live, written)
+            scopes |= found.scopes
+            contested |= found.contested
+            waiting |= found.readers
     for identity in (head.objects.keys() & read_by.keys()).union(head.unmade):
         readers = {ref for ref in read_by.get(identity, ()) if not estates[ref].deleting}
         if identity in head.unmade:
@@ -74,8 +76,7 @@ def unapplied(
     return found if max(map(len, found)) <= _MOST_LISTED else Unapplied(_EVERYWHERE)
 
 
-def _judge(child: ChildEstate, live: Estate | None, written: Written) -> tuple[Collection[str], bool]:
-    """Where it may yet come to take anything, and whether it is contested."""
+def _judge(child: ChildEstate, live: Estate | None, written: Written) -> Unapplied:
     own, parts = child.declared, [child.declared, *child.needs]
     if live and (written.stands(own) or _changes_nothing(child, live)):
         parts.remove(own)
@@ -85,15 +86,21 @@ def _judge(child: ChildEstate, live: Estate | None, written: Written) -> tuple[C
     lacks_a_say = any(each.identity.group == order.RBAC or fields.within(path, _SAY_PATHS) for each, path in lost)
     would_join = not child.spec or child.spec.policy.shared == "Join"
     is_due = len(sent) < len(parts) or (live is None and not written.is_member(own))
+    contested = {child.ref} if lost else set()
     if not (is_due or (lacks_a_say and would_join)):
-        return (), bool(lost)
+        return Unapplied(contested=contested)
     present = _globs(child.ref, live.spec.scope if isinstance(live.spec, Spec) else None) if live else ()
     if own.role is Role.OWNER:
-        reached = _globs(child.ref, child.scope)
+        reached = {*_globs(child.ref, child.scope)}
     else:
-        reached = [*_added_globs(child.scope), *(() if written.is_sent(own) else present)]
-    # A tenant may decide the rest of the live scope, so that counts only where the child is asked.
-    return reached, bool(lost) or not set(present) <= set(reached)
+        reached = {*_added_globs(child.scope), *(() if written.is_sent(own) else present)}
+    # A tenant may decide the rest of the live scope. That counts where we grant it a right, and where it is asked.
+    rights = [each for each in parts if each.identity.group == order.RBAC and not written.stands(each)]
+    bindings = (each.identity.namespace for each in child.needs if rights and is_binding(each.identity))
+    for namespace in bindings:
+        reached.update([namespace] * reach(present, [namespace]) if namespace else present)
+    is_wider = not all(each in reached or (each != "*" and reach(reached, [each])) for each in present)
+    return Unapplied(reached, contested, {child.ref} if is_wider else set())
 
 
 def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
