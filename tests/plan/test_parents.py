@@ -11,7 +11,7 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.json import encode
 from estate.model.marker import manager_name
 from estate.model.observed import Observed
-from estate.model.resource import CONFIG_MAPS, ESTATES, ROLE_BINDINGS
+from estate.model.resource import CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, ESTATES, ROLE_BINDINGS
 from estate.model.spec import Scope
 from estate.model.status import Rendered
 from estate.plan import parents
@@ -26,7 +26,7 @@ from estate.plan.written import Written
 from tests.harness.manifests import binding, config_map, contribution, manifest, role
 
 ROOT, CHILD = EstateRef("home", "root"), EstateRef("home", "child")
-CATALOG = Catalog([CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
+CATALOG = Catalog([CLUSTER_ROLE_BINDINGS, CONFIG_MAPS, ESTATES, ROLE_BINDINGS])
 READS = {"substituteFrom": [{"configMap": "variables"}]}
 SINCE = "2026-01-01T00:00:00Z"
 READY = {"type": "Ready", "status": "False", "message": "", "observedGeneration": 1, "lastTransitionTime": SINCE}
@@ -108,7 +108,7 @@ def test_a_child_that_exists_is_settled_only_with_its_inputs(applied, expected):
         ({"timeout": "1h"}, set()),
         ({"substitute": {"A": "1"}}, {"home"}),
         ({"substitutes": {"A": "1"}, "scope": {}}, {"home"}),
-        ({"scope": {"namespace": ["a"]}}, {"*", ""}),
+        ({"scope": {"namespace": ["a"]}}, {"*", "", "home"}),
     ],
 )
 def test_only_a_change_to_what_a_child_could_take_counts(change, expected):
@@ -244,6 +244,19 @@ def test_a_child_whose_live_scope_is_wider_counts_where_it_is_asked():
 def test_a_right_that_is_yet_to_be_granted_counts_where_the_live_scope_would_use_it(live, expected):
     declared = [child(scope={"namespaces": ["a"]}), binding("its", "admin", "home")]
     assert scopes(declared, ["child"], live=child(scope={"namespaces": live})) == expected
+
+
+@pytest.mark.parametrize(
+    ("before", "expected"),
+    [({"serviceAccountName": "old"}, {"home", "a"}), ({"policy": {"shared": "Refuse"}}, {"home", "a"}), ({}, {"home"})],
+)
+def test_a_say_that_is_yet_to_be_given_counts_in_the_live_scope(before, expected):
+    assert scopes([child(substitute={"A": "1"})], live=child(scope={"namespaces": ["a"]}, **before)) == expected
+
+
+def test_a_binding_that_stands_adds_nothing_to_the_reach_of_one_that_does_not():
+    declared = [child(), binding("its", "admin", "home"), binding("wide", "view", "home", kind="ClusterRoleBinding")]
+    assert scopes(declared, ["child", "wide"], live=child(scope={"namespaces": ["*"]})) == {"home"}
 
 
 def test_a_tenant_reaches_no_further_by_contesting_a_contribution():

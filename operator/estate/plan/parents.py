@@ -90,17 +90,23 @@ def _judge(child: ChildEstate, live: Estate | None, written: Written) -> Unappli
     if not (is_due or (lacks_a_say and would_join)):
         return Unapplied(contested=contested)
     present = _globs(child.ref, live.spec.scope if isinstance(live.spec, Spec) else None) if live else ()
-    if own.role is Role.OWNER:
-        reached = {*_globs(child.ref, child.scope)}
-    else:
-        reached = {*_added_globs(child.scope), *(() if written.is_sent(own) else present)}
-    # A tenant may decide the rest of the live scope. That counts where we grant it a right, and where it is asked.
-    rights = [each for each in parts if each.identity.group == order.RBAC and not written.stands(each)]
-    bindings = (each.identity.namespace for each in child.needs if rights and is_binding(each.identity))
-    for namespace in bindings:
-        reached.update([namespace] * reach(present, [namespace]) if namespace else present)
+    reached = {*(_globs(child.ref, child.scope) if own.role is Role.OWNER else _added_globs(child.scope))}
+    # A tenant may decide the rest of the live scope. That counts where we give it a say, and where it is asked.
+    if live and not written.is_sent(own) and _may_gain_a_say(child.spec, live.spec):
+        reached.update(present)
+    rights = {each.identity for each in child.needs if each.identity.group == order.RBAC and not written.stands(each)}
+    for binding in (each for each in child.needs if is_binding(each.identity)):
+        if not rights.isdisjoint((binding.identity, *binding.needs)):
+            namespace = binding.identity.namespace
+            reached.update([namespace] * reach(present, [namespace]) if namespace else present)
     is_wider = not all(each in reached or (each != "*" and reach(reached, [each])) for each in present)
     return Unapplied(reached, contested, {child.ref} if is_wider else set())
+
+
+def _may_gain_a_say(declared: Spec | None, live: object) -> bool:
+    if not (declared and isinstance(live, Spec)):
+        return True
+    return (declared.service_account_name, declared.policy.shared) != (live.service_account_name, live.policy.shared)
 
 
 def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
