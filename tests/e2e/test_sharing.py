@@ -363,10 +363,11 @@ def test_a_contributor_that_lost_its_label_makes_nobody_an_owner(site, name):
     assert site.members_of("ConfigMap", "theirs") == {}
 
 
-def test_a_last_owner_that_lost_its_label_keeps_its_values_as_a_contributor(site):
+@pytest.mark.parametrize("lost", ["labels", "annotations"])
+def test_a_last_owner_that_lost_its_marker_keeps_its_values_as_a_contributor(site, lost):
     estate = site.estate("shop", [config_map("ours", {"key": "value", "own": "1"})]).ready()
     estate.declare([contribution("v1", "ConfigMap", "ours", data={"own": "1"})]).refused("TargetMissing")
-    lose_labels(site, "ours")
+    site.patch("ConfigMap", "ours", {"metadata": {lost: None}})
     estate.reconcile()
     assert site.get("ConfigMap", "ours")["data"] == {"key": "value", "own": "1"}
 
@@ -378,3 +379,22 @@ def test_a_restored_label_makes_no_contributor_an_owner(site):
     site.create(config_map("theirs", **marks), "restorer")
     estate.declare([contribution("v1", "ConfigMap", "theirs", data={"own": "1"})]).ready().delete()
     assert site.get("ConfigMap", "theirs")["data"] == {"key": "value"}
+
+
+def test_an_export_that_is_applied_over_a_contribution_makes_no_owner(site):
+    site.apply(config_map("theirs"))
+    estate = site.estate("shop", [contribution("v1", "ConfigMap", "theirs", data={"own": "1"})]).ready()
+    [label] = (key for key in site.get("ConfigMap", "theirs")["metadata"]["labels"] if key.endswith("/shop"))
+    site.patch("ConfigMap", "theirs", {"metadata": {"labels": {label: "owner"}}})
+    estate.reconcile().ready().delete()
+    assert site.get("ConfigMap", "theirs")["data"] == {"key": "value"}
+
+
+def test_a_last_owner_releases_what_an_estate_without_its_label_has_applied(site):
+    owner = site.estate("owner", [config_map("keep"), config_map("shared")]).ready()
+    guest = site.estate("guest", [contribution("v1", "ConfigMap", "shared", data={"own": "1"})]).ready()
+    guest.declare(suspend=True).refused("Suspended")
+    lose_labels(site, "shared")
+    eventually(lambda: site.members_of("ConfigMap", "shared") == {"owner": "owner"})
+    owner.declare([config_map("keep")]).settled()
+    assert site.get("ConfigMap", "shared")["data"] == {"key": "value", "own": "1"}

@@ -7,6 +7,11 @@ from estate.model.observed import Observed
 SHOP, OTHER = EstateRef("team-a", "shop"), EstateRef("team-b", "other")
 
 
+def entry_of(estate):
+    held = {"f:metadata": {"f:labels": {f"f:{marker.label_key(estate)}": {}}}}
+    return {"manager": marker.manager_name(estate), "operation": "Apply", "fieldsV1": held}
+
+
 def marked(kind="ConfigMap", name="one", role="owner", estates=(SHOP,)):
     kind = Kind.parse(kind)
     identity = Identity(*kind, "" if kind.name == "Namespace" else "team-a", name)
@@ -17,7 +22,7 @@ def marked(kind="ConfigMap", name="one", role="owner", estates=(SHOP,)):
         "resourceVersion": "7",
         "labels": {marker.label_key(estate): role for estate in estates},
         "annotations": {marker.OBJECT: marker.identity_annotation(identity)},
-        "managedFields": [{"manager": marker.manager_name(estate), "operation": "Apply"} for estate in estates],
+        "managedFields": list(map(entry_of, estates)),
     }
     return {"apiVersion": f"{kind.group}/v1".lstrip("/"), "kind": kind.name, "metadata": metadata}
 

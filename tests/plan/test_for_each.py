@@ -17,6 +17,7 @@ from estate.plan.for_each_targets import Found, Gap, is_target
 from estate.plan.provenance import Past
 from estate.plan.scope import Bounds
 from tests.harness.ducks import deployment
+from tests.harness.observed import entry_of
 
 ESTATE = EstateRef("team", "shop")
 DEPLOYMENTS = Resource("apps", "v1", "Deployment", "deployments", True)
@@ -50,7 +51,7 @@ def expand(entries, targets, *, after=None, declared=(), gaps=(), departed=False
     members = []
     for each in prepare(after.manifests if after else (), ESTATE, Bounds(ESTATE, spec.scope), CATALOG).objects.values():
         body = each.body()
-        body["metadata"]["managedFields"] = [{"manager": marker.manager_name(ESTATE), "operation": "Apply"}]
+        body["metadata"]["managedFields"] = [entry_of(ESTATE)]
         members.append(Observed.of(body))
     found = [Found(index, DEPLOYMENTS, targets, departed) for index in range(len(entries))]
     manifests = [Manifest(encode(body), "app.yaml:1") for body in declared]

@@ -113,7 +113,7 @@ def rendered(ref, notes, declared, live, manager, is_member=True, **more):
     operation = "Update" if manager == "estate-kept" else "Apply"
     entry = {"manager": manager, "operation": operation, "fieldsV1": {"f:data": {f"f:{key}": {} for key in live or ()}}}
     metadata = member(identity) if is_member else {"managedFields": []}
-    metadata["managedFields"].append(entry)
+    metadata["managedFields"].insert(0, entry)
     metadata["annotations"] = metadata.get("annotations", {}) | (notes if declared is None else {})
     found = body | {"metadata": metadata | {"name": "vars", "namespace": "team", "resourceVersion": "5"}, "data": live}
     return spec, prepare(manifests, SHOP, Bounds(SHOP, spec.scope), Catalog()), {identity: found} if live else {}

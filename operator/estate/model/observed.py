@@ -228,12 +228,12 @@ def _owner(reference: Json, managed_fields: list[Json]) -> Owner:
 
 
 def _estates(labels: Json, entries: tuple[ManagerEntry, ...]) -> dict[EstateRef, Role | None]:
-    appliers = {entry.manager for entry in entries if entry.is_apply}
-    applied = appliers - {entry.manager for entry in entries if entry.pending}
+    appliers = {entry.manager: entry for entry in entries if entry.is_apply}
+    applied = (manager for manager, entry in appliers.items() if not entry.pending)
     estates: dict[EstateRef, Role | None] = dict.fromkeys(filter(None, map(marker.estate_of_manager, applied)))
     for key, value in labels.items():
-        estate = marker.estate_of_key(key)
-        proving = applied if value == Role.OWNER else appliers if value == Role.CONTRIBUTOR else ()
-        if estate and marker.manager_name(estate) in proving:
-            estates[estate] = Role(value)
+        if (estate := marker.estate_of_key(key)) and (entry := appliers.get(marker.manager_name(estate))):
+            is_its_own = not entry.pending and f'"f:{key}"' in entry.fields  # and not from a backup
+            if value == Role.CONTRIBUTOR or (value == Role.OWNER and is_its_own):
+                estates[estate] = Role(value)
     return estates

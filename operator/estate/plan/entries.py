@@ -166,14 +166,14 @@ def take_kept(entries: list[Json], ours: Holder, declared: Json, role: Role, *, 
     for entry in (entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == version):
         taken = {path for path in _paths(entry) if fields.lookup(declared, path) is not MISSING}
         if role is Role.CONTRIBUTOR:
-            taken = taken - _enclosing(_paths(entry) - taken) if has_owner else taken & {_annotation(marker.PRUNE)}
+            taken = taken - enclosing(_paths(entry) - taken) if has_owner else taken & {_annotation(marker.PRUNE)}
         if taken:
             rest = [each for each in entries if each is not entry] + _holding(entry, _paths(entry) - taken)
             return claim(rest, ours, version, taken)
     return entries
 
 
-def _enclosing(paths: Iterable[Path]) -> set[Path]:
+def enclosing(paths: Iterable[Path]) -> set[Path]:
     """The maps and list items that they are in, with the items' keys. All in one goes with its last holder."""
     above = {path[:length] for path in paths for length in range(1, len(path))}
     items = (each for each in above if each[-1].startswith("k:"))
@@ -217,7 +217,7 @@ def released(entries: list[Json], ours: Holder, sharers: Mapping[EstateRef, Role
     for entry in entries if rest else ():
         if holder_of(entry) == ours:
             alone = {path for path in _paths(entry) - theirs if not is_marker(path)}
-            around = _enclosing(alone | held.get(KEPT, set())) & _paths(entry)
+            around = enclosing(alone | held.get(KEPT, set())) & _paths(entry)
             rest = keep(rest, entry["apiVersion"], alone | (around - of_owners))
     return rest or [{**entry, "manager": RELEASED, "operation": "Update"} for entry in entries]
 

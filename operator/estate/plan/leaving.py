@@ -46,6 +46,7 @@ class Orphan:
     since: float
     stray: bool = False
     other_owners: Sequence[EstateRef] = ()
+    may_be_shared: bool = False  # also by an Estate that has lost its label, and so may be a contributor
     lifeline: bool = False  # the Estate's account, or RBAC that grants it
     kept: str | None = None  # why forEach cannot tell whether it is still wanted
     mentioned_by: Identity | None = None  # an object whose contested field names it
@@ -118,7 +119,8 @@ def released_as_hook(orphan: Orphan, at: Situation) -> Action | None:
 
 
 def released_as_spared(orphan: Orphan, at: Situation) -> Action | None:
-    return Action.RELEASE if orphan.spared and is_last_owner(orphan, at) else None
+    """Another Estate may count on it, and yet be no owner that a withdrawal could leave it to."""
+    return Action.RELEASE if (orphan.spared or orphan.may_be_shared) and is_last_owner(orphan, at) else None
 
 
 def released_as_lifeline(orphan: Orphan, at: Situation) -> Action | None:

@@ -8,12 +8,12 @@ import orjson
 from estate.model import marker
 from estate.model.catalog import Catalog
 from estate.model.identity import EstateRef, Identity
-from estate.model.json import dig, encode
+from estate.model.json import encode
 from estate.model.marker import Role
 from estate.model.observed import Observed, Owner, tags_of
 from estate.model.problem import Reason
 from estate.model.spec import Policy
-from estate.plan.annotations import ApplyMode
+from estate.plan.annotations import ApplyMode, timing_of
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
 from estate.plan.outcome import APPLIED, Action, Outcome, Record, Standing, failure
@@ -89,7 +89,7 @@ def decide(
     if target.deleted_at is not None:
         reason, message = termination(target)
         return Outcome(Standing.HELD, reason, f"{message}; it is applied again once it has gone", Reason.TERMINATING)
-    if contributing and target.role(estate) is Role.OWNER and not _proven_owners(target, estate, estates):
+    if contributing and target.estates.get(estate) is Role.OWNER and not proven_owners(target, estate, estates):
         advice = "has no other owner, so a contribution would remove its other fields. Add an owner, or release it"
         return failure(Reason.TARGET_MISSING, f"{declared} {advice}.", reason="LastOwner")
     if contributing:
@@ -99,9 +99,9 @@ def decide(
         message = f"{owner.kind} {owner.name} controls it; {advice}, or set {marker.ROLE}: contributor"
         return Outcome(Standing.HELD, "Owned", message, Reason.OWNED)
     role = target.estates.get(estate, Role.CONTRIBUTOR)
-    if role is Role.OWNER or (role is None and last_sent and _role_in(last_sent, estate) == Role.OWNER):
+    if role is Role.OWNER or (role is None and last_sent and _made_an_owner(last_sent, estate)):
         return Action.UPDATE
-    if others := _proven_owners(target, estate, estates):
+    if others := proven_owners(target, estate, estates):
         advice = f"belongs to the Estate {others[0]}. Set spec.policy.shared: Join to share it"
         return Action.JOIN if policy.shared == "Join" else _refuse(declared, target, advice)
     if comes_with_its_namespace(declared.identity) and policy.existing != "Adopt":
@@ -115,11 +115,14 @@ def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed)
     return next((e for e in controllers if not (e.is_from_a_manifest and e.uid.encode() in declared.payload)), None)
 
 
-def _role_in(payload: bytes, estate: EstateRef) -> object:
-    return dig(orjson.loads(payload), "metadata", "labels", marker.label_key(estate))
+def _made_an_owner(payload: bytes, estate: EstateRef) -> bool:
+    """What is applied only if it is missing counts as applied though it may never have been sent."""
+    metadata = orjson.loads(payload)["metadata"]
+    is_sent = timing_of(metadata).mode is not ApplyMode.IF_MISSING
+    return is_sent and metadata["labels"].get(marker.label_key(estate)) == Role.OWNER
 
 
-def _proven_owners(target: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> list[EstateRef]:
+def proven_owners(target: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> list[EstateRef]:
     return [each for each in other_owners(target, estate, estates) if target.estates[each] is Role.OWNER]
 
 
@@ -142,7 +145,7 @@ def still_applies(step: Step, now: Observed, estate: EstateRef, policy: Policy, 
 def may_still_leave(then: Observed, now: Observed, estate: EstateRef, estates: Collection[EstateRef]) -> bool:
     """Whether a withdrawal or release is right though others have left first. One that has joined was not asked."""
     fewer = now.estates.items() <= then.estates.items()
-    return fewer and only_sharers_differ(then, now, estate) and bool(other_owners(now, estate, estates))
+    return fewer and only_sharers_differ(then, now, estate) and bool(proven_owners(now, estate, estates))
 
 
 def only_sharers_differ(then: Observed, now: Observed, estate: EstateRef) -> bool:

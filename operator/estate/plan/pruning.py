@@ -18,7 +18,7 @@ from estate.plan.leaving import Departure, Hold, Orphan, Situation
 from estate.plan.needs import Needs
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Takers
-from estate.plan.policy import other_owners
+from estate.plan.policy import other_owners, proven_owners
 from estate.plan.prune_facts import Deleting, Enforced, Facts
 from estate.plan.prune_state import PruneState, Refusal, Retry, Round, Track
 from estate.plan.subject import Subject
@@ -260,7 +260,8 @@ class _PruneStep:
                 live,
                 self._tracks[live.uid].since,
                 stray=live.role(ref) is None,
-                other_owners=other_owners(live, ref, facts.existing),
+                other_owners=proven_owners(live, ref, facts.existing),
+                may_be_shared=bool(other_owners(live, ref, facts.existing)),
                 lifeline=live.identity in facts.lifelines,
                 kept=revision.kept.get(live.identity),
                 mentioned_by=revision.mentions.get(live.identity.name),

@@ -55,8 +55,9 @@ class KeptFields:
                 wanted |= await self._peers.wanted(other, live, at_stake) if known else at_stake
         version = next((entry["apiVersion"] for entry in managed if entries.holder_of(entry) == ours), "")
         autoscaled = REPLICAS in dropped and await self._is_autoscaled(observed.identity, others)
+        around = entries.enclosing(wanted) & held.get(ours, set()) if keep_all else set()
         return entries.let_go(
-            entries.keep(managed, version, wanted), ours, wanted | ({REPLICAS} if autoscaled else set())
+            entries.keep(managed, version, wanted | around), ours, wanted | ({REPLICAS} if autoscaled else set())
         )
 
     async def _is_autoscaled(self, identity: Identity, others: Iterable[EstateRef]) -> bool:
