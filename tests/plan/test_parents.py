@@ -247,11 +247,17 @@ def test_a_right_that_is_yet_to_be_granted_counts_where_the_live_scope_would_use
 
 
 @pytest.mark.parametrize(
-    ("before", "expected"),
-    [({"serviceAccountName": "old"}, {"home", "a"}), ({"policy": {"shared": "Refuse"}}, {"home", "a"}), ({}, {"home"})],
+    ("change", "expected"),
+    [
+        ({"serviceAccountName": "new"}, {"home", "a"}),
+        ({"policy": {"shared": "Join"}}, {"home", "a"}),
+        ({"scope": {"kinds": ["Secret"]}}, {"home", "a"}),
+        ({"timeout": "1h"}, {"home"}),
+    ],
 )
-def test_a_say_that_is_yet_to_be_given_counts_in_the_live_scope(before, expected):
-    assert scopes([child(substitute={"A": "1"})], live=child(scope={"namespaces": ["a"]}, **before)) == expected
+def test_a_say_that_is_yet_to_be_given_counts_in_the_live_scope(change, expected):
+    live = child(scope={"namespaces": ["a"]}, serviceAccountName="old", policy={"shared": "Refuse"})
+    assert scopes([child(**change)], live=live) == expected
 
 
 def test_a_binding_that_stands_adds_nothing_to_the_reach_of_one_that_does_not():

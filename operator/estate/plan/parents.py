@@ -104,9 +104,15 @@ def _judge(child: ChildEstate, live: Estate | None, written: Written) -> Unappli
 
 
 def _may_gain_a_say(declared: Spec | None, live: object) -> bool:
+    """By a field that the manifest sets. A tenant may have set the others."""
     if not (declared and isinstance(live, Spec)):
         return True
-    return (declared.service_account_name, declared.policy.shared) != (live.service_account_name, live.policy.shared)
+    says = (
+        (declared, live, {"service_account_name"}),
+        (declared.policy, live.policy, {"shared"}),
+        (declared.scope, live.scope, {"kinds", "exclude_kinds"}),
+    )
+    return any(getattr(new, n) != getattr(old, n) for new, old, names in says for n in names & new.model_fields_set)
 
 
 def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
