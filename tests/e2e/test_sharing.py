@@ -381,13 +381,27 @@ def test_a_restored_label_makes_no_contributor_an_owner(site):
     assert site.get("ConfigMap", "theirs")["data"] == {"key": "value"}
 
 
-def test_an_export_that_is_applied_over_a_contribution_makes_no_owner(site):
-    site.apply(config_map("theirs"))
-    estate = site.estate("shop", [contribution("v1", "ConfigMap", "theirs", data={"own": "1"})]).ready()
-    [label] = (key for key in site.get("ConfigMap", "theirs")["metadata"]["labels"] if key.endswith("/shop"))
-    site.patch("ConfigMap", "theirs", {"metadata": {"labels": {label: "owner"}}})
+def relabel(site, kind, name, role):
+    [label] = (key for key in site.get(kind, name)["metadata"]["labels"] if key.endswith("/shop"))
+    site.patch(kind, name, {"metadata": {"labels": {label: role}}})
+
+
+@pytest.mark.parametrize("by", ["manifest", "forEach"])
+def test_an_export_that_is_applied_over_a_contribution_makes_no_owner(site, by):
+    site.apply(deployment("web"))
+    part = contribution("apps/v1", "Deployment", "web", labels={"own": "1"})
+    entry = {"duck": "podspecables.duck.estate.dev", "contribute": {"metadata": {"labels": {"own": "1"}}}}
+    estate = site.estate("shop", [part]) if by == "manifest" else site.estate("shop", [], forEach=[entry])
+    relabel(estate.ready().site, "Deployment", "web", "owner")
     estate.reconcile().ready().delete()
-    assert site.get("ConfigMap", "theirs")["data"] == {"key": "value"}
+    assert site.get("Deployment", "web")
+
+
+def test_an_export_that_is_applied_over_a_member_makes_no_contributor(site):
+    estate = site.estate("shop", [config_map("ours")]).ready()
+    relabel(site, "ConfigMap", "ours", "contributor")
+    estate.reconcile().ready()
+    assert site.members_of("ConfigMap", "ours") == {"shop": "owner"}
 
 
 def test_a_last_owner_releases_what_an_estate_without_its_label_has_applied(site):

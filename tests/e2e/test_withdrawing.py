@@ -168,6 +168,18 @@ def test_a_released_container_outlives_a_contribution_to_it(site, contributes):
     assert containers(site) == {"main": None, "proxy": None}
 
 
+def test_a_released_container_outlives_a_contributor_that_had_lost_its_label(site):
+    owner = site.estate("owner", [KEEP, web()]).ready()
+    traced = {"template": {"spec": {"containers": [{"name": "main", "env": [{"name": "TRACE", "value": "1"}]}]}}}
+    tracer = site.estate("tracer", [KEEP, contribution("apps/v1", "Deployment", "web", spec=traced)]).ready()
+    tracer.declare(suspend=True).refused("Suspended")
+    site.patch("Deployment", "web", {"metadata": {"labels": None}})
+    eventually(lambda: site.members_of("Deployment", "web") == {"owner": "owner"})
+    owner.declare([KEEP]).settled()
+    tracer.declare(suspend=False).ready().declare([KEEP]).settled()
+    assert containers(site) == {"main": None, "proxy": None}
+
+
 def test_an_owner_drops_its_container_with_what_was_released_in_it(site):
     giver = site.estate("giver", [web(env=[{"name": "A", "value": "1"}])], deletionPolicy="Release").ready()
     stayer, rest = site.estate("stayer", [web()]).ready(), web()

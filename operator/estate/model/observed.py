@@ -31,6 +31,7 @@ class ManagerEntry(NamedTuple):
     fields: str  # an Estate's field set as JSON, so that it takes no request to tell what a manifest has dropped
     string_data: bool = False  # it holds a Secret's stringData
     pending: bool = False  # it has marker.PENDING
+    labelled: bool = False  # it is an Estate's, and holds that one's label
 
     @property
     def is_apply(self) -> bool:
@@ -196,15 +197,18 @@ def _wave(annotations: Json) -> int | None:
 def _entry(raw: Json) -> ManagerEntry:
     fields = raw.get("fieldsV1") or {}
     manager, encoded = intern(raw.get("manager", "")), encode(fields)
+    is_an_estates = manager.startswith(marker.MANAGER_PREFIX)
+    metadata = fields.get("f:metadata", {}) if is_an_estates else {}
     return ManagerEntry(
         manager,
         intern(raw.get("operation", "")),
         intern(raw.get("subresource", "")),
         hash(encoded),
         "f:replicas" in fields.get("f:spec", ()),
-        _shared_text(encoded) if manager.startswith(marker.MANAGER_PREFIX) else "{}",
+        _shared_text(encoded) if is_an_estates else "{}",
         "f:stringData" in fields,
-        f"f:{marker.PENDING}" in fields.get("f:metadata", {}).get("f:annotations", ()),
+        f"f:{marker.PENDING}" in metadata.get("f:annotations", ()),
+        any(marker.estate_of_key(key[2:]) for key in metadata.get("f:labels", ())),
     )
 
 
@@ -232,8 +236,9 @@ def _estates(labels: Json, entries: tuple[ManagerEntry, ...]) -> dict[EstateRef,
     applied = (manager for manager, entry in appliers.items() if not entry.pending)
     estates: dict[EstateRef, Role | None] = dict.fromkeys(filter(None, map(marker.estate_of_manager, applied)))
     for key, value in labels.items():
-        if (estate := marker.estate_of_key(key)) and (entry := appliers.get(marker.manager_name(estate))):
-            is_its_own = not entry.pending and f'"f:{key}"' in entry.fields  # and not from a backup
-            if value == Role.CONTRIBUTOR or (value == Role.OWNER and is_its_own):
-                estates[estate] = Role(value)
+        entry = (estate := marker.estate_of_key(key)) and appliers.get(marker.manager_name(estate))
+        if not (estate and entry and entry.labelled):
+            continue  # somebody else has written it, as from an export
+        if value == Role.CONTRIBUTOR or (value == Role.OWNER and not entry.pending):
+            estates[estate] = Role(value)
     return estates

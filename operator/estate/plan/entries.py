@@ -211,7 +211,7 @@ def released(entries: list[Json], ours: Holder, sharers: Mapping[EstateRef, Role
     """On an object with no entry the server stops noting who writes what, so the last one stays under another name."""
     rest, held = without(entries, ours), held_in(entries)
     roles = {Holder(marker.manager_name(ref), "Apply"): role for ref, role in sharers.items()}
-    lasting = {who: paths for who, paths in held.items() if who != ours and roles.get(who) is not Role.CONTRIBUTOR}
+    lasting = {who: paths for who, paths in held.items() if who != ours and roles.get(who, Role.OWNER) is Role.OWNER}
     theirs = {path for paths in lasting.values() for path in paths}
     of_owners = {path for who, paths in lasting.items() if who in roles for path in paths}
     for entry in entries if rest else ():
