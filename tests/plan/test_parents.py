@@ -230,6 +230,11 @@ def test_a_contribution_of_metadata_holds_nothing():
     assert not any(unapplied([label, binding("its", "admin", "home")], live=child()))
 
 
+@pytest.mark.parametrize(("reads", "expected"), [(READS, {"home"}), ({}, set())])
+def test_a_change_to_conflicts_counts_for_a_child_that_may_force_its_variables(reads, expected):
+    assert scopes([child(conflicts={"force": ["kubectl*"]}, **reads)], live=child(**reads)) == expected
+
+
 def test_a_key_beside_the_spec_may_be_meant_to_change_it():
     assert scopes([child(scope={}) | {"substitute": {"A": "1"}}], live=child()) == {"home"}
 

@@ -117,7 +117,9 @@ def _may_gain_a_say(declared: Spec | None, live: object) -> bool:
 
 def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
     """That could make it take an object."""
-    is_same = child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in _DECIDING)
+    reads_data = child.spec and (child.spec.values_from or child.spec.substitute_from)
+    deciding = (*_DECIDING, "conflicts") if reads_data else _DECIDING  # it may force its own variables
+    is_same = child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in deciding)
     return bool(is_same) or child.declared.timing.mode is ApplyMode.IF_MISSING
 
 
