@@ -5,7 +5,7 @@ import pytest
 from tests.harness.admission import policy
 from tests.harness.folders import Folder
 from tests.harness.hooks import annotated
-from tests.harness.manifests import config_map, contribution, deployment
+from tests.harness.manifests import config_map, contribution, deployment, secret
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -250,3 +250,24 @@ def test_a_contribution_leaves_the_mark_that_was_set_when_the_same_estate_releas
     site.patch("ConfigMap", "shared", mark, f"estate:{site.namespace}/shop")
     site.estate("shop", [contribution("v1", "ConfigMap", "shared", data={"own": "1"})]).ready().delete()
     assert site.get("ConfigMap", "shared")["metadata"]["annotations"] == mark["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize("way", ["withdraws", "drops its key", "adopts, and drops its key"])
+def test_what_string_data_has_written_outlives_our_last_key_beside_it(site, way):
+    def ours(**data):
+        body = secret("login", data)
+        return body if "adopts" in way else annotated(body, role="contributor")
+
+    site.apply(secret("login", {"password": "p"}), "kubectl")
+    estate = site.estate("shop", [KEEP, ours(own="1")], policy={"existing": "Adopt"}).ready()
+    estate.declare([KEEP, *[ours()] * (way != "withdraws")]).settled()
+    assert site.get("Secret", "login").get("data") == {"password": "cA=="}
+
+
+def test_an_owner_if_missing_turns_into_a_contributor_like_any_other(site):
+    seed = annotated(config_map("seed"), apply="IfMissing")
+    estate = site.estate("shop", [seed]).ready()
+    estate.declare([annotated(config_map("seed"), apply="IfMissing", role="contributor")]).refused("TargetMissing")
+    site.estate("other", [seed]).ready()
+    eventually(lambda: site.members_of("ConfigMap", "seed") == {"shop": "contributor", "other": "owner"})
+    assert site.get("ConfigMap", "seed")["data"] == {"key": "value"}

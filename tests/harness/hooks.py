@@ -11,6 +11,7 @@ OURS, HELM, ARGO = "estate.dev/hook", "helm.sh/hook", "argocd.argoproj.io/hook"
 
 def annotated(obj, **annotations):
     keys = {
+        "role": "estate.dev/role",
         "ours": OURS,
         "helm": HELM,
         "argo": ARGO,

@@ -35,6 +35,8 @@ _HELM_MARKS = {
 }
 PENDING: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING}"
 PENDING_KEPT: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING_KEPT}"
+DATA: Path = ("f:data",)
+_STRING_MAPS = DATA, ("f:binaryData",), ("f:metadata", "f:labels"), ("f:metadata", "f:annotations")
 _NO_MANIFEST = ("before-first-apply", "kubectl-create")  # these hold whatever the object had
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEVER_ABSORBED = (
@@ -149,6 +151,20 @@ def keep(entries: list[Json], api_version: str, paths: Collection[Path]) -> list
     """A field that nobody holds goes when the last held field beside it does, so these get a manager of their own."""
     alike = [entry for entry in entries if holder_of(entry) == KEPT and entry["apiVersion"] == api_version]
     return [e for e in entries if e not in alike] + claim(alike, KEPT, api_version, paths) if paths else entries
+
+
+def unheld(live: Json, entries: list[Json], maps: Iterable[Path]) -> set[Path]:
+    """The keys that nobody holds, such as what `stringData` or admission has written. They go with their map."""
+    held = {path for entry in entries for path in _paths(entry)}
+    found = ((at, values) for at in maps if isinstance(values := fields.lookup(live, at), dict))
+    keys = {(*at, f"f:{key}") for at, values in found for key, value in values.items() if isinstance(value, str)}
+    return {path for path in keys - held if not is_marker(path)}
+
+
+def left_without_a_holder(entries: list[Json], ours: Holder, dropped: Collection[Path]) -> list[Path]:
+    """Of the maps of strings. In any other, what nobody holds is a default."""
+    staying = {path for who, paths in held_in(entries).items() for path in paths if who != ours or path not in dropped}
+    return [at for at in _STRING_MAPS if any(p[:-1] == at for p in dropped) and not any(p[:-1] == at for p in staying)]
 
 
 def flagged(entries: list[Json], before: list[Json], ours: Holder, *flags: Path) -> list[Json]:

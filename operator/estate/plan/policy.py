@@ -60,8 +60,11 @@ def make(
         obstacle = seen.unreadable.get(identity) or _unserved(declared, desired, seen.catalog)
         decision = obstacle or decide(estate, policy, declared, target, seen.estates, last_sent)
         if target and declared.timing.mode is ApplyMode.IF_MISSING and target.deleted_at is None and not obstacle:
-            # Only joining takes a write, or the other Estate would delete the object when it drops it.
-            declared, decision = (_marker_only(declared), decision) if decision is Action.JOIN else (declared, APPLIED)
+            # Only a change of role takes a write. Without it, the wrong Estate would delete the object.
+            steps_back = declared.role is Role.CONTRIBUTOR and target.estates.get(estate) is Role.OWNER
+            declared, decision = (
+                (_marker_only(declared), decision) if decision is Action.JOIN or steps_back else (declared, APPLIED)
+            )
         if isinstance(decision, Outcome):
             outcomes[identity] = decision
         else:

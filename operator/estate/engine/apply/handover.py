@@ -45,6 +45,11 @@ async def before_apply(
     flags = () if step.action is Action.UPDATE else (entries.PENDING, entries.PENDING_KEPT)
     taken = entries.take_kept(changed, ours, body, step.declared.role, has_owner=has_owner)
     changed = entries.flagged(taken, changed, ours, *flags)
+    if step.action is Action.ADOPT:  # later applies may skip this step
+        unheld = entries.unheld(live, changed, [entries.DATA])
+        changed = entries.keep(
+            changed, body["apiVersion"], [p for p in unheld if fields.lookup(body, p) is fields.MISSING]
+        )
     held = entries.held_in(changed).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
     keep_all = _removes_nothing(step, entries.held_in(before).get(ours, set()))

@@ -46,6 +46,7 @@ class KeptFields:
         """
         ours, observed, held = self._subject.holder, Observed.of(live), entries.held_fields(live)
         others = {*claimers, *await self._peers.sharers([observed])}
+        beside = entries.unheld(live, managed, entries.left_without_a_holder(managed, ours, dropped))
         dropped = {path for path in dropped if not entries.is_marker(path)}
         wanted = set(dropped if keep_all else ())
         for other in others:
@@ -57,7 +58,9 @@ class KeptFields:
         autoscaled = REPLICAS in dropped and await self._is_autoscaled(observed.identity, others)
         around = entries.enclosing(wanted) & held.get(ours, set()) if keep_all else set()
         return entries.let_go(
-            entries.keep(managed, version, wanted | around), ours, wanted | ({REPLICAS} if autoscaled else set())
+            entries.keep(managed, version, wanted | around | beside),
+            ours,
+            wanted | ({REPLICAS} if autoscaled else set()),
         )
 
     async def _is_autoscaled(self, identity: Identity, others: Iterable[EstateRef]) -> bool:
