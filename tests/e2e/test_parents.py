@@ -301,6 +301,15 @@ def test_a_field_that_the_parent_yields_holds_nothing(site, team):
     assert "contestedChildren" not in parent.status["rendered"]
 
 
+def test_a_field_counts_once_the_parents_head_no_longer_yields_it(site):
+    parent = site.estate("parent", [config_map("variables")], conflicts={"yield": ["kubectl*"]}).ready()
+    shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()
+    site.patch("ConfigMap", "variables", {"data": {"key": "by-hand"}})
+    eventually(lambda: parent.status.get("yielded"))
+    parent.declare(conflicts={"yield": [], "force": ["kubectl*"]}, **WAITS).refused("DependencyNotReady")
+    shop.declare([MOVING]).holds(Unconfirmed=["dropped"])
+
+
 def test_a_null_that_stands_as_declared_holds_nothing_after_a_restart(site, operator):
     declared = [
         config_map("variables", {"BLANK": None}),

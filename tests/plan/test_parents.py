@@ -58,7 +58,7 @@ def unapplied(objects, applied=(), live=None, exists=True, readers=(), lost=(), 
     root = Estate.of(child() | {"metadata": ROOT._asdict(), "status": status})
     if recorded is not True:
         records = restored_records(desired, root.status, owed=False) if recorded == "restored" else {}
-    written = Written(root, root.spec.policy, "head", records, members)
+    written = Written(root, root.spec, "head", records, members)
     read = {Identity("", "ConfigMap", "home", "variables"): set(readers)}
     return parents.unapplied(ROOT, parents.Head(desired.objects, children_of(desired)), written, estates, read)
 
@@ -230,9 +230,10 @@ def test_a_contribution_of_metadata_holds_nothing():
     assert not any(unapplied([label, binding("its", "admin", "home")], live=child()))
 
 
-@pytest.mark.parametrize(("reads", "expected"), [(READS, {"home"}), ({}, set())])
-def test_a_change_to_conflicts_counts_for_a_child_that_may_force_its_variables(reads, expected):
-    assert scopes([child(conflicts={"force": ["kubectl*"]}, **reads)], live=child(**reads)) == expected
+def test_a_change_to_conflicts_counts_since_the_child_may_force_variables():
+    forcing = child(conflicts={"force": ["kubectl*"]})
+    assert scopes([forcing], live=child()) == {"home"}
+    assert unapplied([forcing], ["child"], live=child(), lost=["force"]).contested == {CHILD}
 
 
 def test_a_key_beside_the_spec_may_be_meant_to_change_it():

@@ -22,7 +22,7 @@ from estate.plan.written import Written
 _MOST_LISTED = 200
 _CLUSTER = ""
 _EVERYWHERE = frozenset(["*", _CLUSTER])
-_DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "for_each")
+_DECIDING = (*RENDERED_FROM, "service_account_name", "scope", "policy", "conflicts", "for_each")
 _DECIDING_PATHS = [("f:spec", f"f:{Spec.model_fields[name].alias}") for name in _DECIDING]
 # These decide whether it could take an object.
 _SAY_PATHS = ("f:spec", "f:scope"), ("f:spec", "f:policy", "f:shared"), ("f:spec", "f:serviceAccountName")
@@ -117,9 +117,7 @@ def _may_gain_a_say(declared: Spec | None, live: object) -> bool:
 
 def _changes_nothing(child: ChildEstate, live: Estate) -> bool:
     """That could make it take an object."""
-    reads_data = child.spec and (child.spec.values_from or child.spec.substitute_from)
-    deciding = (*_DECIDING, "conflicts") if reads_data else _DECIDING  # it may force its own variables
-    is_same = child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in deciding)
+    is_same = child.spec and all(getattr(child.spec, name) == getattr(live.spec, name, None) for name in _DECIDING)
     return bool(is_same) or child.declared.timing.mode is ApplyMode.IF_MISSING
 
 

@@ -11,9 +11,10 @@ from estate.model.identity import Identity
 from estate.model.json import Json
 from estate.model.observed import Observed
 from estate.model.problem import Reason
-from estate.model.spec import Policy
+from estate.model.spec import Spec
 from estate.plan import order
 from estate.plan.annotations import ApplyMode
+from estate.plan.conflicts import Resolution, Rules
 from estate.plan.desired import Declared
 from estate.plan.outcome import Record, Standing
 from estate.plan.policy import holders, is_settled
@@ -28,12 +29,12 @@ class Written:
     def __init__(
         self,
         estate: Estate,
-        policy: Policy,
+        spec: Spec,
         key: str,
         records: Mapping[Identity, Record],
         members: Mapping[Identity, Observed],
     ) -> None:
-        self._estate, self._policy, self._records, self._members = estate, policy, records, members
+        self._estate, self._spec, self._records, self._members = estate, spec, records, members
         self._is_applied, self._unsent = estate.status.applied_digest == key, estate.status.unapplied()
 
     def is_member(self, part: Declared) -> bool:
@@ -65,7 +66,11 @@ class Written:
         """Then it also stands without the fields that we yield."""
         contested = (field for each in record.outcome.conflicts for field in each.fields)
         was_whole = record.outcome.standing is Standing.APPLIED and all(f.startswith(".metadata.") for f in contested)
-        return was_whole and is_settled(record, live, self._estate.ref, self._policy)
+        rules, yielded = Rules(self._spec.conflicts, {}), record.outcome.yielded
+        still_yields = all(
+            rules.resolution(f, [each.holder]) is Resolution.YIELD for each in yielded for f in each.fields
+        )
+        return was_whole and still_yields and is_settled(record, live, self._estate.ref, self._spec.policy)
 
     def _exists_as_anothers(self, part: Declared) -> bool:
         """Only a pass looks at what is no member."""

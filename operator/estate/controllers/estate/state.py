@@ -145,7 +145,7 @@ class EstateState:
         if self._unapplied[0] != basis:
             templates, members = [each.create for each in latest.spec.for_each], self._services.members.of(estate.ref)
             head = parents.Head(latest.desired.objects, latest.children, latest.expansion.kept, templates)
-            written = Written(estate, latest.spec.policy, latest.key, applied.last_sent, members)
+            written = Written(estate, latest.spec, latest.key, applied.last_sent, members)
             found = parents.unapplied(estate.ref, head, written, directory.estates, directory.readers)
             if self.has_said_unapplied and found != self._unapplied[1]:
                 self.source.announce()
