@@ -5,7 +5,7 @@ import pytest
 from tests.harness.admission import policy
 from tests.harness.folders import Folder
 from tests.harness.hooks import annotated
-from tests.harness.manifests import config_map, contribution, deployment, secret
+from tests.harness.manifests import config_map, contribution, deployment, manifest, secret
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -271,3 +271,18 @@ def test_an_owner_if_missing_turns_into_a_contributor_like_any_other(site):
     site.estate("other", [seed]).ready()
     eventually(lambda: site.members_of("ConfigMap", "seed") == {"shop": "contributor", "other": "owner"})
     assert site.get("ConfigMap", "seed")["data"] == {"key": "value"}
+
+
+@pytest.mark.parametrize("data", [{}, None, {"user": "dQ=="}], ids=["empty", "null", "repeated"])
+def test_what_string_data_has_written_outlives_any_contribution_to_data(site, data):
+    site.apply(secret("login", {"password": "p", "user": "u"}), "kubectl")
+    site.estate("shop", [contribution("v1", "Secret", "login", data=data)]).ready().delete()
+    assert site.get("Secret", "login").get("data") == {"password": "cA==", "user": "dQ=="}
+
+
+def test_a_key_that_nobody_holds_outlives_the_last_key_of_a_sole_owner(site):
+    bare = manifest("v1", "Secret", "login")
+    estate = site.estate("shop", [secret("login", {"own": "1"})]).ready()
+    site.apply(secret("login", {"password": "p"}), "kubectl"), site.apply(bare, "kubectl")
+    estate.reconcile().declare([bare]).ready()
+    assert site.get("Secret", "login").get("data") == {"password": "cA=="}

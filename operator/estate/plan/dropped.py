@@ -10,7 +10,7 @@ from estate.model.json import Json
 from estate.model.problem import Reason
 from estate.plan import merge
 from estate.plan.desired import Declared
-from estate.plan.entries import KEPT, held_in
+from estate.plan.entries import CONTENTS, KEPT, held_in
 from estate.plan.masking import mask_field
 from estate.plan.order import is_custom
 from estate.plan.outcome import Holder, Outcome, failure
@@ -51,6 +51,7 @@ def remaining(
         for path, value in values.items()
         if (live is None or isinstance(value, dict) or fields.lookup(live, path) == value)
         and not _is_allocated(after, path, value)
+        and not (path in CONTENTS and not is_custom(Identity.of(after).group))  # no default fills these
         and not any(fields.within(other, [path]) for other in theirs)
     ]
 

@@ -36,7 +36,8 @@ _HELM_MARKS = {
 PENDING: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING}"
 PENDING_KEPT: Path = "f:metadata", "f:annotations", f"f:{marker.PENDING_KEPT}"
 DATA: Path = ("f:data",)
-_STRING_MAPS = DATA, ("f:binaryData",), ("f:metadata", "f:labels"), ("f:metadata", "f:annotations")
+CONTENTS = DATA, ("f:binaryData",)  # of a ConfigMap or Secret
+_STRING_MAPS = *CONTENTS, ("f:metadata", "f:labels"), ("f:metadata", "f:annotations")
 _NO_MANIFEST = ("before-first-apply", "kubectl-create")  # these hold whatever the object had
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NEVER_ABSORBED = (
@@ -161,10 +162,18 @@ def unheld(live: Json, entries: list[Json], maps: Iterable[Path]) -> set[Path]:
     return {path for path in keys - held if not is_marker(path)}
 
 
+def as_string_data(entries: list[Json], ours: Holder) -> set[Path]:
+    """The keys of `data` that others have applied as `stringData`. The server does not count them as theirs."""
+    theirs = (path for who, paths in held_in(entries).items() if who != ours for path in paths)
+    return {(*DATA, *path[1:]) for path in theirs if path[0] == "f:stringData" and path[1:]}
+
+
 def left_without_a_holder(entries: list[Json], ours: Holder, dropped: Collection[Path]) -> list[Path]:
     """Of the maps of strings. In any other, what nobody holds is a default."""
     staying = {path for who, paths in held_in(entries).items() for path in paths if who != ours or path not in dropped}
-    return [at for at in _STRING_MAPS if any(p[:-1] == at for p in dropped) and not any(p[:-1] == at for p in staying)]
+    return [
+        at for at in _STRING_MAPS if any(at in (p, p[:-1]) for p in dropped) and not any(p[:-1] == at for p in staying)
+    ]
 
 
 def flagged(entries: list[Json], before: list[Json], ours: Holder, *flags: Path) -> list[Json]:

@@ -94,6 +94,8 @@ class Applier:
         """None, with nothing written, if a field that the manifest has dropped may not go by itself."""
         body, after = self.step.declared.body(), None
         gone = dropped.of(orjson.loads(ours.fields), body) if self.step.fresh else set()
+        if any(path[:1] in entries.CONTENTS and not body.get(path[0][2:]) for path in gone):
+            return None  # keys that nobody holds would go with our last
         # A sharer that the watch has not told of may want what is dropped.
         as_seen = {"uid": target.uid} | ({"resourceVersion": target.version} if gone else {})
         if gone and not known_plain:

@@ -48,7 +48,7 @@ class KeptFields:
         others = {*claimers, *await self._peers.sharers([observed])}
         beside = entries.unheld(live, managed, entries.left_without_a_holder(managed, ours, dropped))
         dropped = {path for path in dropped if not entries.is_marker(path)}
-        wanted = set(dropped if keep_all else ())
+        wanted = set(dropped) if keep_all else dropped & entries.as_string_data(managed, ours)
         for other in others:
             at_stake = dropped - held.get(Holder(marker.manager_name(other), "Apply"), set())
             if at_stake:
