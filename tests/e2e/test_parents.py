@@ -301,6 +301,16 @@ def test_a_field_that_the_parent_yields_holds_nothing(site, team):
     assert "contestedChildren" not in parent.status["rendered"]
 
 
+def test_a_field_is_yielded_if_one_of_its_holders_matches(site):
+    parent = site.estate("parent", [config_map("variables")], conflicts={"yield": ["bot"]}).ready()
+    shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()
+    for holder in ("bot", "another"):
+        site.apply(config_map("variables", {"key": "other"}), holder, force=True)
+    eventually(lambda: len(parent.reconcile().status.get("yielded", [])) == 2)
+    shop.declare([MOVING]).settled()
+    assert site.get("ConfigMap", "dropped") is None
+
+
 def test_a_field_counts_once_the_parents_head_no_longer_yields_it(site):
     parent = site.estate("parent", [config_map("variables")], conflicts={"yield": ["kubectl*"]}).ready()
     shop = site.estate("shop", [MOVING, DROPPED], **READS).ready()

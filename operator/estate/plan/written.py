@@ -67,9 +67,8 @@ class Written:
         contested = (field for each in record.outcome.conflicts for field in each.fields)
         was_whole = record.outcome.standing is Standing.APPLIED and all(f.startswith(".metadata.") for f in contested)
         rules, yielded = Rules(self._spec.conflicts, {}), record.outcome.yielded
-        still_yields = all(
-            rules.resolution(f, [each.holder]) is Resolution.YIELD for each in yielded for f in each.fields
-        )
+        held_by = {f: [other.holder for other in yielded if f in other.fields] for each in yielded for f in each.fields}
+        still_yields = all(rules.resolution(field, others) is Resolution.YIELD for field, others in held_by.items())
         return was_whole and still_yields and is_settled(record, live, self._estate.ref, self._spec.policy)
 
     def _exists_as_anothers(self, part: Declared) -> bool:
