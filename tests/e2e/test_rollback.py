@@ -11,6 +11,7 @@ from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("kubelet")
+RECREATE = {"estate.dev/recreate": "true"}
 
 
 def value(number):
@@ -160,9 +161,63 @@ def test_a_crd_keeps_its_newer_schema(site):
     assert change["object"]["kind"] == "CustomResourceDefinition"
 
 
+def test_a_rollback_joins_a_crd_that_it_shared_and_leaves_its_schema(site):
+    site.grant_everything()
+    kind, old, new = "CustomResourceDefinition", crd(site.group), crd(site.group, versions=("v1", "v2"))
+    name, spec = old["metadata"]["name"], {"scope": {"clusterResources": True}, "prune": {"unprotect": [kind]}}
+    site.remove_later(kind, name)
+    shop = site.estate("shop", [old, value(1)], **spec).ready()
+    other = site.estate("other", [old, config_map("other")], **spec).ready()
+    shop.declare([value(2)]).settled()
+    other.declare([new, config_map("other")]).ready()
+    before = site.get(kind, name)
+    ask(shop, 1).refused("RolledBack")
+    other.declare([config_map("other")]).settled()
+    shop.reconcile()
+    after = site.get(kind, name)
+    assert site.members_of(kind, name) == {"shop": "owner"}
+    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])
+    shop.declare([old, value(3)]).ready()
+    assert len(site.get(kind, name)["spec"]["versions"]) == 1
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_a_suspended_estate_still_claims_what_its_rollback_declares(site, operator, restart):
+    moving = config_map("moving")
+    shop = site.estate("shop", [moving, value(1)]).ready().declare([value(2)]).settled()
+    ask(shop, 1).refused("RolledBack")
+    shop.declare(suspend=True).refused("Suspended")
+    site.delete("ConfigMap", "moving")
+    other = site.estate("other", [moving, config_map("dropped"), config_map("other")]).ready()
+    uid = site.uid("ConfigMap", "moving")
+    if restart:
+        with operator.down():
+            pass
+    other.declare([config_map("other")])
+    eventually(lambda: site.get("ConfigMap", "dropped") is None)
+    other.holds(Claimed=["moving"])
+    shop.declare(suspend=False)
+    other.settled()
+    assert (site.uid("ConfigMap", "moving"), site.members_of("ConfigMap", "moving")) == (uid, {"shop": "owner"})
+
+
+@pytest.mark.parametrize("approval", ["Manual", "Automatic"])
+def test_a_rollback_recreates_nothing_where_deletes_need_approval(site, approval):
+    def fixed(number):
+        return value(number) | {"immutable": True, "metadata": {"name": "settings", "annotations": RECREATE}}
+
+    estate = site.estate("shop", [fixed(1)]).ready().declare([fixed(2)]).ready().declare(approval=approval).ready()
+    ask(estate, 1).refused("RolledBack")
+    assert live_value(site) == (2 if approval == "Manual" else 1)
+    if approval == "Manual":
+        assert "delete it by hand" in estate.status["failed"][0]["message"]
+        site.delete("ConfigMap", "settings")
+        eventually(lambda: site.get("ConfigMap", "settings") and live_value(site) == 1)
+
+
 def test_an_object_that_cannot_go_back_does_not_stop_the_rest(site):
     estate = site.estate("shop", [value(1), job("task")]).ready()
-    again = job("task", "task:2", annotations={"estate.dev/recreate": "true"})
+    again = job("task", "task:2", annotations=RECREATE)
     assert "immutable" in ask(estate.declare([value(2), again]).ready(), 1).refused("RolledBack")
     assert live_value(site) == 1
 

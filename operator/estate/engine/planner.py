@@ -38,5 +38,6 @@ async def plan(
     seen = await observe(subject, client, peers, desired, with_orphans=only is None)
     made = repairs.held_back(policy.make(subject.ref, subject.spec.policy, desired, seen, records), paused, cleared)
     if returning:
-        return Execution(subject, client, peers, desired, seen, rollback.without_definitions(made), desired.objects)
+        made = rollback.restricted(made, subject.ref, subject.spec)
+        return Execution(subject, client, peers, desired, seen, made, desired.objects)
     return Execution(subject, client, peers, desired, seen, made, revision.expansion.made)

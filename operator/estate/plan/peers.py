@@ -28,6 +28,7 @@ class Unknown:
 INPUTS_NOT_APPLIED, INPUTS_NOT_PRUNED = Unknown("InputsNotApplied"), Unknown("InputsNotPruned")  # see own_inputs.py
 CHILD_NOT_APPLIED, CHILD_CONTESTED = Unknown("ChildNotApplied"), Unknown("ChildContested")  # see parents.py
 READER_WAITS = Unknown("SharedInputNotApplied")
+SNAPSHOT_UNREAD = Unknown("SnapshotUnread")  # a rollback holds, and only its snapshot says what it declares
 _ALL_APPLIED = parents.Unapplied()
 _TARGET_UNKNOWN = Unknown("TargetUnknown")
 

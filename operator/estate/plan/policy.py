@@ -28,6 +28,7 @@ class Step:
     report_only: bool = False
     contested: bool = False  # its last apply left a field to another manager
     again: bool = False  # this content was applied before, even if it must now be adopted or joined anew
+    may_delete: bool = True  # to create the object again
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,7 +64,7 @@ def make(
             # Only a change of role takes a write. Without it, the wrong Estate would delete the object.
             steps_back = declared.role is Role.CONTRIBUTOR and target.estates.get(estate) is Role.OWNER
             declared, decision = (
-                (_marker_only(declared), decision) if decision is Action.JOIN or steps_back else (declared, APPLIED)
+                (marker_only(declared), decision) if decision is Action.JOIN or steps_back else (declared, APPLIED)
             )
         if isinstance(decision, Outcome):
             outcomes[identity] = decision
@@ -162,7 +163,7 @@ def termination(target: Observed) -> tuple[str, str]:
     return "Terminating", "it is being deleted"
 
 
-def _marker_only(declared: Declared) -> Declared:
+def marker_only(declared: Declared) -> Declared:
     body = declared.body()
     metadata = {key: body["metadata"][key] for key in ("name", "namespace") if key in body["metadata"]}
     for section in ("labels", "annotations"):

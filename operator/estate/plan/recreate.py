@@ -14,6 +14,7 @@ from estate.plan.subject import Subject
 
 # The server has no common reason for an immutable field. Words that are missed here only mean no recreation.
 _IMMUTABLE = re.compile(r"immutable|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I)
+UNAPPROVED = "approval is Manual, and a rollback has none. If the object may go, delete it by hand"
 
 
 def is_immutable(refusal: str) -> bool:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 
-from estate.model.identity import Identity
+from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, Rollback
@@ -13,7 +13,7 @@ from estate.plan import history, order
 from estate.plan.changes import TAKING
 from estate.plan.history import Entries
 from estate.plan.outcome import APPLIED, Action
-from estate.plan.policy import Plan
+from estate.plan.policy import Plan, marker_only
 
 RESUME = "resume"  # as the annotation's value
 _MOST_REJECTED = 100
@@ -85,11 +85,19 @@ def having_seen(rollback: Rollback, entries: Entries, revision: str, digests: tu
     return rollback.model_copy(update={"ended": digests[1] not in rollback.rejected})
 
 
-def without_definitions(plan: Plan) -> Plan:
-    """Under an older schema the server would drop stored fields, so a CRD that exists is not written."""
-    kept = {s.declared.identity: APPLIED for s in plan.steps if s.target and s.target.identity.group_kind == order.CRD}
-    steps = tuple(step for step in plan.steps if step.declared.identity not in kept)
-    return replace(plan, steps=steps, outcomes={**plan.outcomes, **kept}) if kept else plan
+def restricted(plan: Plan, estate: EstateRef, spec: Spec) -> Plan:
+    """What a rollback may do of a plan. Nobody has approved it, so under `approval: Manual` it recreates nothing."""
+    steps, outcomes = [], dict(plan.outcomes)
+    for step in plan.steps:
+        if step.target is None or step.target.identity.group_kind != order.CRD:
+            steps.append(replace(step, may_delete=spec.approval != "Manual"))
+        # Under an older schema the server would drop stored fields. Only the marker is written, so that the CRD's
+        # other owner is not its last.
+        elif step.action is Action.JOIN and estate not in step.target.estates:
+            steps.append(replace(step, declared=marker_only(step.declared)))
+        else:
+            outcomes[step.declared.identity] = APPLIED
+    return replace(plan, steps=tuple(steps), outcomes=outcomes)
 
 
 @dataclass(frozen=True, slots=True)

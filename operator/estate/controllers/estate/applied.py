@@ -21,6 +21,7 @@ class Applied:
     def __init__(self, before_suspension: Mapping[Identity, Record] | None = None) -> None:
         self._before_suspension = before_suspension or {}
         self.revision: Revision | None = None  # the one in force
+        self._on_resume: Revision | None = None  # what a rollback returned to, while the Estate stands still
         self.cleared: set[repairs.ApprovalKey] = set()  # the changes that an approval covered
         self._records: dict[Identity, Record] = {}
         self._rejected: tuple[str, frozenset[Identity]] = ("", frozenset())
@@ -38,9 +39,19 @@ class Applied:
         if revision.key == status.applied_digest:
             self._records = repairs.restored_records(revision.desired, status, owed=self._owes_all)
 
-    def suspended(self) -> "Applied":
+    def suspended(self, *, rolled_back: bool) -> "Applied":
         """What was applied will be out of date when it resumes. Until then other Estates still need to know."""
-        return Applied(self.last_sent)
+        after = Applied(self.last_sent)
+        after.recall(self.enforced if rolled_back else None)
+        return after
+
+    def recall(self, revision: Revision | None) -> None:
+        self._on_resume = revision
+
+    @property
+    def enforced(self) -> Revision | None:
+        """The revision whose objects it would put back."""
+        return self.revision or self._on_resume
 
     @property
     def last_sent(self) -> Mapping[Identity, Record]:

@@ -170,6 +170,7 @@ class EstateController:
             state.cannot_follow(estate.spec, questions, (no_account or problem).reason)
         else:
             state.follow(this.subject.spec, questions, active=False)
+            await rollbacks.recall(this)
             await render(this)
         await self._reporter.publish(state, estate, report := Report(problem))
         return report

@@ -34,6 +34,15 @@ class History:
         return self.entries[0] if self.entries else None
 
     @property
+    def holding(self) -> Rollback | None:
+        return self.rollback if self.rollback and not self.rollback.ended else None
+
+    @property
+    def returned_to(self) -> HistoryEntry | None:
+        """The entry of a rollback that holds, unless its snapshot is lost."""
+        return self.head if self.holding and self.head and self.head.snapshot else None
+
+    @property
     def has_just_begun(self) -> bool:
         return self.head is not None and self.head.number != (self._published and self._published.number)
 

@@ -27,7 +27,7 @@ async def reconcile(this: Pass) -> Report:
     latest, execution, waiting = await render(this), None, None
     rollbacks.recognise(this)
     await rollbacks.on_request(this)
-    if latest and not rollbacks.holding(this):
+    if latest and not this.state.history.holding:
         try:
             execution = await gates.start(this, latest)
         except gates.CommitWaits as waits:
@@ -60,7 +60,7 @@ async def render(this: Pass) -> Revision | None:
 
 async def _enforce(this: Pass, execution: Execution | None) -> Execution | None:
     report, applied = this.report, this.state.applied
-    report.rollback = rollbacks.holding(this)
+    report.rollback = this.state.history.holding
     await revisions.keep_snapshots(this)
     this.state.history.distrusted(distrust := None if execution else await signers.why_not_enforce(this))
     if distrust:

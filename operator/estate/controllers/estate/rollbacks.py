@@ -12,7 +12,7 @@ from estate.model import marker
 from estate.model.content import Commit
 from estate.model.problem import Problem
 from estate.model.resource import ESTATES
-from estate.model.status import HistoryEntry, Rollback, RollbackRequest
+from estate.model.status import HistoryEntry, RollbackRequest
 from estate.plan import access, entries, rollback
 from estate.plan.masking import one_line
 from estate.plan.peers import NEVER, Answer
@@ -20,9 +20,12 @@ from estate.plan.peers import NEVER, Answer
 _ANNOTATION = ("f:metadata", "f:annotations", f"f:{marker.ROLLBACK}")
 
 
-def holding(this: Pass) -> Rollback | None:
-    state = this.state.history.rollback
-    return state if state and not state.ended else None
+async def recall(this: Pass) -> None:
+    """An Estate that stands still restores nothing. But others must know what it will put back when it goes on."""
+    applied, entry = this.state.applied, this.state.history.returned_to
+    if entry and applied.enforced is None:
+        with suppress(ApiError, Problem):  # its answer then has a doubt
+            applied.recall(await revisions.from_snapshot(this, entry))
 
 
 def recognise(this: Pass) -> None:
@@ -35,7 +38,7 @@ def recognise(this: Pass) -> None:
 def source_answer(this: Pass, current: Revision) -> Answer:
     """A rollback needs no source. It is asked all the same, since a fix may have been pushed."""
     answer = this.state.head_answer()
-    if not holding(this):
+    if not this.state.history.holding:
         return answer
     return replace(answer, doubt=None, revision=current.key if answer.as_of > NEVER else None)
 

@@ -106,7 +106,7 @@ class EstateState:
             self.notifier.follow()
 
     def suspend(self) -> None:
-        self.applied = self.applied.suspended()
+        self.applied = self.applied.suspended(rolled_back=self.history.holding is not None)
         self.health.forget()
         self.history.pause()
 
@@ -121,9 +121,9 @@ class EstateState:
     def answer(self) -> peers.Answer:
         """For other Estates. It is kept, since a thousand may ask in each of their steps."""
         estate, enforced, changes, answer = self._answer
-        stands = estate is self.estate and enforced is self.applied.revision and changes == self.source.changes
-        if not stands or answer.doubt == peers.INPUTS_NOT_APPLIED:  # which an apply can end without changing anything
-            self._answer = self.estate, self.applied.revision, self.source.changes, (answer := self._new_answer())
+        stands = estate is self.estate and enforced is self.applied.enforced and changes == self.source.changes
+        if not stands or answer.doubt in (peers.INPUTS_NOT_APPLIED, peers.SNAPSHOT_UNREAD):  # these end by themselves
+            self._answer = self.estate, self.applied.enforced, self.source.changes, (answer := self._new_answer())
         return replace(answer, unapplied=found) if any(found := self._unapplied_now()) else answer
 
     @property
@@ -162,7 +162,9 @@ class EstateState:
 
     def _new_answer(self) -> peers.Answer:
         """It also declares what the revision in force does, since it would put that back."""
-        answer, latest, enforced = self.head_answer(), self.source.revision, self.applied.revision
+        answer, latest, enforced = self.head_answer(), self.source.revision, self.applied.enforced
+        if enforced is None and self.history.returned_to and not answer.doubt:
+            answer = replace(answer, doubt=peers.SNAPSHOT_UNREAD)
         if latest and latest.expansion.may_make:
             answer = replace(answer, may_own=latest.expansion.may_make)
         if enforced and enforced.owns is not answer.owns:
@@ -174,7 +176,7 @@ class EstateState:
         return answer
 
     def declarations(self) -> Sequence[Desired]:
-        return [each.desired for each in (self.applied.revision, self.source.revision) if each]
+        return [each.desired for each in (self.applied.enforced, self.source.revision) if each]
 
     def is_concerned_by(self, change: KindChange) -> bool:
         """It goes by memory and not by status, which a pass that is under way has yet to write."""
