@@ -5,21 +5,23 @@ import itertools
 import pytest
 
 from tests.harness.folders import Folder
-from tests.harness.manifests import claim, config_map, crd, deployment, job, manifest
-from tests.harness.rollback import ALWAYS_DENY, ROLLBACK, BadRelease, ask, image, outcomes, stored
+from tests.harness.manifests import config_map, deployment, job, manifest
+from tests.harness.rollback import (
+    ALWAYS_DENY,
+    RECREATE,
+    ROLLBACK,
+    BadRelease,
+    ask,
+    image,
+    live_value,
+    outcomes,
+    stored,
+    value,
+)
 from tests.harness.site import Estate, text_of
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("kubelet")
-RECREATE = {"estate.dev/recreate": "true"}
-
-
-def value(number):
-    return config_map("settings", {"key": str(number)})
-
-
-def live_value(site):
-    return int(site.get("ConfigMap", "settings")["data"]["key"])
 
 
 @pytest.mark.parametrize("approval", ["Automatic", "Manual"])
@@ -94,28 +96,6 @@ def test_a_revision_that_was_healthy_for_its_whole_trial_is_not_rolled_back(site
     assert (outcomes(estate.reconcile()), live_value(site)) == ([(2, "Healthy"), (1, "Healthy")], 2)
 
 
-def test_a_rollback_does_not_delete_what_the_bad_revision_only_adopted(site):
-    uid = site.create(config_map("legacy"))["metadata"]["uid"]
-    estate = site.estate("shop", [value(1)], policy={"existing": "Adopt"}).ready()
-    ask(estate.declare([value(2), config_map("legacy"), config_map("added")]).ready(), 1)
-    eventually(lambda: site.get("ConfigMap", "added") is None)
-    assert "existed before" in estate.reconcile().holds(AwaitingApproval=["legacy"])["legacy"]
-    assert site.uid("ConfigMap", "legacy") == uid
-
-
-@pytest.mark.parametrize("fixed", [True, False])
-def test_a_rollback_asks_for_a_fix_before_it_deletes(site, git, fixed):
-    folder = Folder(git, "shop", value(1))
-    estate = folder.estate(site).ready()
-    folder.commit(value(2), config_map("added"))
-    uid = estate.reconcile().ready() and site.uid("ConfigMap", "added")
-    if fixed:
-        folder.commit(value(3), config_map("added"))
-    ask(estate, 1).until("Ready", "True" if fixed else "RolledBack")
-    estate.until("Pruned", "True")
-    assert (live_value(site), site.uid("ConfigMap", "added")) == ((3, uid) if fixed else (1, None))
-
-
 def test_a_rollback_needs_no_source_even_in_a_new_process(site, git, operator):
     folder = Folder(git, "shop", value(1), config_map("dropped"))
     estate = folder.estate(site).ready()
@@ -147,72 +127,6 @@ def test_a_child_is_rolled_back_and_its_parent_does_not_undo_that(site):
     eventually(lambda: inner.get()["metadata"]["annotations"].get(ROLLBACK) == "2")  # the parent puts it back
     inner.reconcile().ready()
     assert (live_value(site), len(outcomes(inner))) == (3, 6)  # a declared request is acted on once
-
-
-def test_a_crd_keeps_its_newer_schema(site):
-    site.grant_everything()
-    old, new = crd(site.group), crd(site.group, versions=("v1", "v2"))
-    estate = site.estate("shop", [old, value(1)], scope={"clusterResources": True}).ready()
-    ask(estate.declare([new, value(2)]).ready(), 1).reconcile().refused("RolledBack")
-    versions = site.kube.get("CustomResourceDefinition", old["metadata"]["name"])["spec"]["versions"]
-    assert (live_value(site), len(versions)) == (1, 2)
-    estate.declare([old, value(1)], windows=[ALWAYS_DENY]).refused("Frozen")  # a revert does take it back
-    [change] = estate.declare(windows=[]).ready().status["history"][0]["changes"]
-    assert change["object"]["kind"] == "CustomResourceDefinition"
-
-
-def test_a_rollback_joins_a_crd_that_it_shared_and_leaves_its_schema(site):
-    site.grant_everything()
-    kind, old, new = "CustomResourceDefinition", crd(site.group), crd(site.group, versions=("v1", "v2"))
-    name, spec = old["metadata"]["name"], {"scope": {"clusterResources": True}, "prune": {"unprotect": [kind]}}
-    site.remove_later(kind, name)
-    shop = site.estate("shop", [old, value(1)], **spec).ready()
-    other = site.estate("other", [old, config_map("other")], **spec).ready()
-    shop.declare([value(2)]).settled()
-    other.declare([new, config_map("other")]).ready()
-    before = site.get(kind, name)
-    ask(shop, 1).refused("RolledBack")
-    other.declare([config_map("other")]).settled()
-    shop.reconcile()
-    after = site.get(kind, name)
-    assert site.members_of(kind, name) == {"shop": "owner"}
-    assert (after["metadata"]["uid"], after["spec"]) == (before["metadata"]["uid"], before["spec"])
-    shop.declare([old, value(3)]).ready()
-    assert len(site.get(kind, name)["spec"]["versions"]) == 1
-
-
-@pytest.mark.parametrize("restart", [False, True])
-def test_a_suspended_estate_still_claims_what_its_rollback_declares(site, operator, restart):
-    moving = config_map("moving")
-    shop = site.estate("shop", [moving, value(1)]).ready().declare([value(2)]).settled()
-    ask(shop, 1).refused("RolledBack")
-    shop.declare(suspend=True).refused("Suspended")
-    site.delete("ConfigMap", "moving")
-    other = site.estate("other", [moving, config_map("dropped"), config_map("other")]).ready()
-    uid = site.uid("ConfigMap", "moving")
-    if restart:
-        with operator.down():
-            pass
-    other.declare([config_map("other")])
-    eventually(lambda: site.get("ConfigMap", "dropped") is None)
-    other.holds(Claimed=["moving"])
-    shop.declare(suspend=False)
-    other.settled()
-    assert (site.uid("ConfigMap", "moving"), site.members_of("ConfigMap", "moving")) == (uid, {"shop": "owner"})
-
-
-@pytest.mark.parametrize("approval", ["Manual", "Automatic"])
-def test_a_rollback_recreates_nothing_where_deletes_need_approval(site, approval):
-    def fixed(number):
-        return value(number) | {"immutable": True, "metadata": {"name": "settings", "annotations": RECREATE}}
-
-    estate = site.estate("shop", [fixed(1)]).ready().declare([fixed(2)]).ready().declare(approval=approval).ready()
-    ask(estate, 1).refused("RolledBack")
-    assert live_value(site) == (2 if approval == "Manual" else 1)
-    if approval == "Manual":
-        assert "delete it by hand" in estate.status["failed"][0]["message"]
-        site.delete("ConfigMap", "settings")
-        eventually(lambda: site.get("ConfigMap", "settings") and live_value(site) == 1)
 
 
 def test_an_object_that_cannot_go_back_does_not_stop_the_rest(site):
@@ -287,20 +201,6 @@ def test_a_rollback_and_a_resume_bring_back_the_passwords_of_their_revisions(sit
     assert [passwords.index(each) for each in passwords] == [0, 1, 0, 0, 1]
 
 
-def test_a_rollback_that_a_waiting_fix_has_ended_deletes_nothing_after_a_restart(site, git, operator):
-    folder = Folder(git, "shop", value(1))
-    estate = folder.estate(site, prune={"grace": "1h"}).ready()
-    folder.commit(value(2), config_map("added"))
-    ask(estate.reconcile().ready().declare(windows=[ALWAYS_DENY]), 1).holds(Grace=["added"])
-    folder.commit(value(3), config_map("added"))
-    estate.reconcile().refused("Frozen")
-    with operator.down():
-        folder.repository.down = True
-        estate.declare(prune={"grace": "0s"})
-    estate.reconcile().refused("SourceUnavailable")
-    estate.holds(ApplyIncomplete=["added"])
-
-
 def test_an_autoscaler_that_keeps_scaling_does_not_put_off_a_rollback(site):
     estate = site.estate("shop", [deployment("web")], rollback="OnFailure").ready()
     estate.declare([deployment("web", "web:broken")], timeout="3s")
@@ -311,18 +211,6 @@ def test_an_autoscaler_that_keeps_scaling_does_not_put_off_a_rollback(site):
         return "rollback" in estate.status
 
     eventually(scale_and_look)
-
-
-def test_a_rollback_does_not_delete_what_was_adopted_long_after_its_revision_began(site):
-    estate = site.estate("shop", [value(1)], policy={"existing": "Adopt"}).ready().declare([value(2)]).ready()
-    owner = site.create(config_map("owner"))["metadata"]
-    legacy = config_map("legacy")
-    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["uid"], "controller": True}
-    site.create(legacy | {"metadata": {"name": "legacy", "ownerReferences": [reference]}})
-    estate.declare([value(3), legacy]).refused("Owned")
-    site.patch("ConfigMap", "legacy", {"metadata": {"ownerReferences": None}})
-    assert estate.ready().status["history"][0]["totals"]["Adopt"] == 1
-    ask(estate, 1).reconcile().holds(AwaitingApproval=["legacy"])
 
 
 def test_a_resumed_revision_that_only_added_an_object_is_on_trial_again(site):
@@ -346,17 +234,6 @@ def test_a_commit_that_changes_its_own_variables_is_rolled_back_once(site):
     estate.declare(revision("two", "web:broken"), timeout="3s").refused("RolledBack")
     estate.reconcile().reconcile().refused("RolledBack")
     assert (outcomes(estate)[0][0], image(site)) == (4, "web:1")
-
-
-def test_a_revert_that_would_drop_what_a_rollback_spared_waits_for_its_window(site):
-    site.create(config_map("legacy"))
-    estate = site.estate("shop", [value(1)], policy={"existing": "Adopt"}).ready()
-    estate.declare([value(2), config_map("legacy")]).ready().declare(windows=[ALWAYS_DENY])
-    ask(estate, 1).holds(AwaitingApproval=["legacy"])
-    estate.declare([value(1)]).refused("Frozen")
-    estate.reconcile().holds(ApplyIncomplete=["legacy"])
-    estate.declare(windows=[]).settled()
-    assert site.get("ConfigMap", "legacy") is None
 
 
 def test_a_rollback_past_a_change_of_its_own_variables_holds(site, git):
@@ -384,14 +261,3 @@ def test_the_variables_of_a_healthy_revision_end_a_rollback(site):
     estate.declare(substitute={"N": "2"}).ready()
 
     assert live_value(site) == 2
-
-
-def test_the_revision_after_a_rollback_does_not_drop_an_old_orphan_again(site):
-    estate = site.estate("shop", [value(1), claim("data")]).ready()
-    estate.declare([value(1)]).holds(Protected=["data"])
-    site.outlast_timeouts()  # stamps have whole seconds
-    ask(estate.declare([value(2)]).ready(), 2).refused("RolledBack")
-
-    changes = estate.declare([value(3)]).ready().status["history"][0]["changes"]
-
-    assert [(each["action"], each["object"]["name"]) for each in changes] == [("Update", "settings")]

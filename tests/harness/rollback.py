@@ -6,6 +6,15 @@ from tests.harness.waiting import eventually
 
 ALWAYS_DENY = {"kind": "Deny", "schedule": "* * * * *", "duration": "1h"}
 ROLLBACK = "estate.dev/rollback"
+RECREATE = {"estate.dev/recreate": "true"}
+
+
+def value(number):
+    return config_map("settings", {"key": str(number)})
+
+
+def live_value(site):
+    return int(site.get("ConfigMap", "settings")["data"]["key"])
 
 
 def ask(estate, what):

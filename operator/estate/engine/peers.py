@@ -27,7 +27,7 @@ from estate.plan.annotations import ApplyMode
 from estate.plan.confirmation import HANDOVER_SECONDS, Reviews
 from estate.plan.desired import Declared, Desired
 from estate.plan.lineage import ancestors, could_add
-from estate.plan.order import ESTATE
+from estate.plan.order import CRD, ESTATE
 from estate.plan.peers import Answer, Survey, Unknown, Writable, place_of
 from estate.plan.policy import other_owners
 from estate.plan.rendered import declared_by_status
@@ -238,7 +238,8 @@ class Peers:
     async def wanted(self, other: EstateRef, live: Json, paths: set[Path]) -> set[Path]:
         """Those of the paths that the other Estate declares, or may."""
         identity, served = Identity.of(live), self.served(other)
-        if entries.holds_only_its_marker(live, other) and self._is_left_to(other, Observed.of(live)):
+        only_marker = entries.holds_only_its_marker(live, other)  # as a rollback joins a CRD
+        if only_marker and (identity.group_kind == CRD or self._is_left_to(other, Observed.of(live))):
             return paths  # it may yet keep the object, and has no values of its own
         if served and (known := served.declarations()):
             declared = [desired.objects[identity] for desired in known if identity in desired.objects]

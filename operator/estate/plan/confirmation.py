@@ -9,7 +9,7 @@ from estate.model.wording import listing
 from estate.plan import order, own_inputs
 from estate.plan.leaving import Departure, Hold, answer_waiver
 from estate.plan.outcome import Action
-from estate.plan.peers import NEVER, Answer, Asked, Takers, excusing
+from estate.plan.peers import NEVER, SNAPSHOT_UNREAD, Answer, Asked, Takers, excusing
 from estate.plan.prune_facts import Deleting, Facts
 from estate.plan.prune_state import Round
 
@@ -226,6 +226,8 @@ def _explain(
     advice = "Make the source available" if ours in causes else "Repair the source or narrow the scope there"
     if own_inputs.CAUSES.issuperset(causes.values()):
         advice = "Settle the variables or values that it both declares and reads"
+    elif set(causes.values()) == {SNAPSHOT_UNREAD.cause}:
+        advice = "Let the operator read snapshots, end the rollback there"
     return f"{', and '.join(why)}. {advice}, or {facts.way_out}"
 
 

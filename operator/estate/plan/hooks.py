@@ -19,6 +19,7 @@ from estate.plan.health import Health, State
 from estate.plan.outcome import Outcome, failure
 from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, READER_WAITS, Asked, Unknown
 from estate.plan.protection import is_protected
+from estate.plan.rollback import Undone
 from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 
@@ -138,6 +139,14 @@ def way(
         advice = "Use generateName. Or, if that may go, delete the last one by hand."
         return failure(Reason.ALREADY_EXISTS, f"{message} {advice}", permanent=True)
     return Way.REPLACE if deletes and not owned else Way.UPDATE
+
+
+def unapproved(subject: Subject, declared: Declared, live: Observed, undone: Undone | None) -> Outcome | None:
+    """For a member that a rollback's hook would replace. Its delete needs approval where pruning it would."""
+    if not (undone and live.role(subject.ref)) or (subject.spec.approval != "Manual" and undone.created(live)):
+        return None
+    message = f"{declared} is still a member, and a rollback may not delete it without approval."
+    return failure(Reason.ALREADY_EXISTS, f"{message} If it may go, delete it by hand.")
 
 
 def wanted_elsewhere(declared: Declared, asked: Asked) -> Outcome | None:

@@ -14,7 +14,6 @@ from estate.plan.subject import Subject
 
 # The server has no common reason for an immutable field. Words that are missed here only mean no recreation.
 _IMMUTABLE = re.compile(r"immutable|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I)
-UNAPPROVED = "approval is Manual, and a rollback has none. If the object may go, delete it by hand"
 
 
 def is_immutable(refusal: str) -> bool:
@@ -47,3 +46,9 @@ def why_unsafe(
     if order.is_container(target) and (contents is None or contents.objects or contents.unlisted):
         return "it is not known to be empty"
     return "the Estate's own rights rest on it" if target in lifelines else None
+
+
+def why_unapproved(step: Step) -> str | None:
+    """Its advice is sound only once `why_unsafe` has found nothing."""
+    advice = "If the object may go, delete it by hand"
+    return None if step.may_delete else f"approval is Manual, and a rollback has none. {advice}"

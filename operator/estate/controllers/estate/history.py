@@ -39,8 +39,8 @@ class History:
 
     @property
     def returned_to(self) -> HistoryEntry | None:
-        """The entry of a rollback that holds, unless its snapshot is lost."""
-        return self.head if self.holding and self.head and self.head.snapshot else None
+        """The entry of a rollback in force, unless its snapshot is lost. One that has ended may hold again."""
+        return self.head if self.rollback and self.head and self.head.snapshot else None
 
     @property
     def has_just_begun(self) -> bool:

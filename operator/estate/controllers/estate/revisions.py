@@ -35,6 +35,7 @@ async def restore(this: Pass) -> None:
         return
     except Problem:  # a newer release may refuse what an older one rendered
         return
+    state.applied.recall(None)
     if revision:
         name = status.revision if revision.key == status.applied_digest else None  # a commit that took no entry
         state.applied.restore(replace(revision, name=name or revision.name), status)

@@ -26,6 +26,7 @@ async def recall(this: Pass) -> None:
     if entry and applied.enforced is None:
         with suppress(ApiError, Problem):  # its answer then has a doubt
             applied.recall(await revisions.from_snapshot(this, entry))
+        this.state.schedule.retry_if(applied.enforced is None, this.subject.spec)
 
 
 def recognise(this: Pass) -> None:

@@ -106,7 +106,7 @@ class EstateState:
             self.notifier.follow()
 
     def suspend(self) -> None:
-        self.applied = self.applied.suspended(rolled_back=self.history.holding is not None)
+        self.applied = self.applied.suspended(rolled_back=self.history.rollback is not None)
         self.health.forget()
         self.history.pause()
 

@@ -27,6 +27,7 @@ from estate.plan.desired import Declared
 from estate.plan.hooks import Way
 from estate.plan.outcome import APPLIED, Outcome, Standing, failure
 from estate.plan.policy import termination, unserved
+from estate.plan.rollback import Undone
 from estate.plan.subject import Subject
 
 
@@ -37,10 +38,12 @@ class UnknownDependents(Exception):
 class HookRunner:
     """Every method raises Stale, and ApiError when the server does not answer."""
 
-    def __init__(self, subject: Subject, client: MemberClient, peers: Peers) -> None:
+    def __init__(self, subject: Subject, client: MemberClient, peers: Peers, undone: Undone | None = None) -> None:
+        """`undone` is given while a rollback is in force."""
         self._subject = subject
         self._client = client
         self._peers = peers
+        self._undone = undone
 
     async def check(self, declared: Declared, members: Collection[Identity]) -> Outcome | None:
         """Why it could never start, as far as that is known before the rollout."""
@@ -138,8 +141,11 @@ class HookRunner:
         if must_ask and (wanted := await hook_evidence.objection(self._subject, self._peers, declared, seen)):
             return wanted
         owned, unknown = await self._owned(seen)
-        way = choose(owned)
-        return Way.UPDATE if way is Way.REPLACE and not _may_go(Identity.of(live), unknown) else way
+        if (way := choose(owned)) is not Way.REPLACE:
+            return way
+        if not _may_go(Identity.of(live), unknown):
+            return Way.UPDATE
+        return hooks.unapproved(self._subject, declared, seen, self._undone) or way
 
     async def _goes_alone(self, live: Observed) -> bool:
         owned, unknown = await self._owned(live)

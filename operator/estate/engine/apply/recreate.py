@@ -30,7 +30,7 @@ async def is_due(
     except ApiError as error:
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
-    if why := await _why_unsafe(subject, client, peers, step.target) if step.may_delete else recreate.UNAPPROVED:
+    if why := await _why_unsafe(subject, client, peers, step.target) or recreate.why_unapproved(step):
         message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
         raise Unsafe(refusal.code, message, refusal.reason, refusal.details)
     return True
