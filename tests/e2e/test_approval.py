@@ -5,7 +5,7 @@ from contextlib import nullcontext
 
 import pytest
 
-from tests.harness.manifests import config_map, deployment, secret
+from tests.harness.manifests import config_map, crd, deployment, manifest, secret
 from tests.harness.waiting import eventually
 
 
@@ -125,3 +125,46 @@ def test_an_approved_recreate_that_waits_for_a_finalizer_needs_no_second_approva
     with operator.down() if restart else nullcontext():
         site.patch("ConfigMap", "one", {"metadata": {"finalizers": None}})
     eventually(lambda: (site.get("ConfigMap", "one") or {}).get("data") == {"a": "2"})
+
+
+def widget_crd(site, *fields):
+    rule = {"x-kubernetes-validations": [{"rule": "self == oldSelf", "message": "it is immutable"}]}
+    properties = {name: {"type": "string", "maxLength": 9} | rule for name in fields}
+    schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": properties}}}
+    definition = crd(site.group)
+    definition["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
+    return definition
+
+
+def with_a_widget(site):
+    """Returns the Estate, and a function that makes a manifest of the widget."""
+
+    def widget(wave=0, **spec):
+        annotations = {"estate.dev/recreate": "true", "estate.dev/wave": str(wave)}
+        return manifest(f"{site.group}/v1", "Widget", "db", annotations=annotations, spec=spec)
+
+    site.grant_everything()
+    definition = widget_crd(site, "engine")
+    site.remove_later("CustomResourceDefinition", definition["metadata"]["name"])
+    return approved(site, [definition, widget(engine="a")], scope={"clusterResources": True}), widget
+
+
+def test_a_plan_lists_a_recreate_though_the_objects_crd_changes_too(site):
+    estate, widget = with_a_widget(site)
+    estate.declare([widget_crd(site, "engine", "size"), widget(engine="b")])
+    assert waiting(estate)["db"][0] == "Recreate"
+    estate.approve(), estate.ready()
+    assert site.get(f"Widget.{site.group}", "db")["spec"] == {"engine": "b"}
+
+
+@pytest.mark.parametrize("wave", [0, 1])
+def test_an_approved_update_that_turns_out_to_be_a_recreate_is_asked_for_again(site, wave):
+    estate, widget = with_a_widget(site)
+    uid = site.uid(f"Widget.{site.group}", "db")
+    estate.declare([widget_crd(site, "engine", "size"), widget(wave, engine="b", size="1")])
+    assert waiting(estate)["db"] == ("Update",)  # under the old schema the server does not get as far as the rule
+    estate.approve()
+    eventually(lambda: waiting(estate)["db"][0] == "Recreate")
+    assert site.uid(f"Widget.{site.group}", "db") == uid
+    estate.approve(), estate.ready()
+    assert site.get(f"Widget.{site.group}", "db")["spec"] == {"engine": "b", "size": "1"}

@@ -141,6 +141,17 @@ def immutable(number):
     return value(number) | {"immutable": True, "metadata": {"name": "settings", "annotations": RECREATE}}
 
 
+@pytest.mark.parametrize("joined", [True, False])
+def test_a_rollback_does_not_recreate_what_the_bad_revision_only_joined(site, joined):
+    estate = site.estate("shop", [config_map("rest"), immutable(1)]).ready().declare([config_map("rest")]).settled()
+    other = site.estate("other", [config_map("other"), *[immutable(2)] * joined]).ready()
+    estate.declare([config_map("rest"), immutable(2)]).ready()
+    other.declare([config_map("other")]).settled()
+    ask(estate, 1).refused("RolledBack")
+    assert live_value(site) == (2 if joined else 1)
+    assert ("existed before" in str(estate.status.get("failed"))) == joined
+
+
 def test_a_rollback_advises_no_delete_that_would_take_a_claim_along(site):
     estate = (
         site.estate("shop", [immutable(1)]).ready().declare([immutable(2)]).ready().declare(approval="Manual").ready()

@@ -20,6 +20,10 @@ _REPEAT = ": duplicate entries for key ["
 _ADMISSION = ("admission webhook", "ValidatingAdmissionPolicy")
 
 
+class NotRecreated(ApiError):
+    """The refusal of an update, with why the object is not recreated."""
+
+
 def is_denied_by_policy(error: ApiError) -> bool:
     return any(words in error.message for words in _ADMISSION)
 
@@ -81,7 +85,8 @@ def explain(error: ApiError, declared: Declared, live_values: Iterable[str] = ()
             Reason.APPLY_FAILED, f"{said} Change the manifest or that limit; it is tried again.", reason="Denied"
         )
     if error.code in (400, 405, 413, 415, 422) or any(words in error.message for words in _MALFORMED):
-        invalid = failure(Reason.APPLY_FAILED, f"{said} Correct the manifest.", reason="Invalid", permanent=True)
+        message = said if isinstance(error, NotRecreated) else f"{said} Correct the manifest."
+        invalid = failure(Reason.APPLY_FAILED, message, reason="Invalid", permanent=True)
         return replace(invalid, immutable=is_immutable(error.message))
     return failure(Reason.APPLY_FAILED, f"{said} It is tried again.", reason="ServerError")
 

@@ -24,9 +24,10 @@ async def plan(
     cleared: Collection[repairs.ApprovalKey] | None = None,
     *,
     returning: bool = False,
+    undone: rollback.Undone | None = None,
     only: Collection[Identity] | None = None,
 ) -> Execution:
-    """For `paused` and `cleared`, see `repairs.held_back`. `returning` is for a rollback.
+    """For `paused` and `cleared`, see `repairs.held_back`. `returning` and `undone` are for a rollback.
 
     With `only`, no other member is looked at, so no orphan is found.
     """
@@ -38,6 +39,9 @@ async def plan(
     seen = await observe(subject, client, peers, desired, with_orphans=only is None)
     made = repairs.held_back(policy.make(subject.ref, subject.spec.policy, desired, seen, records), paused, cleared)
     if returning:
-        made = rollback.restricted(made, subject.ref, subject.spec)
+        made = rollback.restricted(made, subject.ref, subject.spec, undone)
         return Execution(subject, client, peers, desired, seen, made, desired.objects)
-    return Execution(subject, client, peers, desired, seen, made, revision.expansion.made)
+    execution = Execution(subject, client, peers, desired, seen, made, revision.expansion.made)
+    if cleared is not None:
+        execution.limit_to(cleared)
+    return execution

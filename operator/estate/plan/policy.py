@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from enum import Enum, auto
 
 import orjson
 
@@ -19,6 +20,14 @@ from estate.plan.order import comes_with_its_namespace
 from estate.plan.outcome import APPLIED, Action, Outcome, Record, Standing, failure
 
 
+class Unapproved(Enum):
+    """Why a step may not delete its object to create it again."""
+
+    PLANNED_AS_UPDATE = auto()
+    ROLLBACK = auto()  # under `approval: Manual`
+    ROLLBACK_OF_A_TAKER = auto()  # the revisions that it undoes may only have adopted or joined the object
+
+
 @dataclass(frozen=True, slots=True)
 class Step:
     declared: Declared
@@ -28,7 +37,12 @@ class Step:
     report_only: bool = False
     contested: bool = False  # its last apply left a field to another manager
     again: bool = False  # this content was applied before, even if it must now be adopted or joined anew
-    may_delete: bool = True  # to create the object again
+    unapproved: Unapproved | None = None
+
+    @property
+    def may_recreate(self) -> bool:
+        """Only the server can tell whether it has to."""
+        return self.declared.recreate and self.fresh and self.target is not None
 
 
 @dataclass(frozen=True, slots=True)

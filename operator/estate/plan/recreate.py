@@ -3,17 +3,24 @@
 import re
 from collections.abc import Collection, Sequence
 
+from estate.model import marker
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
 from estate.model.observed import Observed, is_kept
 from estate.plan import order
 from estate.plan.cascade import Contents, Dependent
-from estate.plan.policy import Step
+from estate.plan.policy import Step, Unapproved
 from estate.plan.protection import is_protected
 from estate.plan.subject import Subject
 
 # The server has no common reason for an immutable field. Words that are missed here only mean no recreation.
 _IMMUTABLE = re.compile(r"immutable|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I)
+_BY_HAND = "If the object may go, delete it by hand"
+_UNAPPROVED = {
+    Unapproved.PLANNED_AS_UPDATE: "no approval covers that yet. Approve the plan that lists it as Recreate",
+    Unapproved.ROLLBACK: f"approval is Manual, and a rollback has none. {_BY_HAND}",
+    Unapproved.ROLLBACK_OF_A_TAKER: f"it may have existed before the revision that is rolled back. {_BY_HAND}",
+}
 
 
 def is_immutable(refusal: str) -> bool:
@@ -24,11 +31,17 @@ def is_wanted(subject: Subject, step: Step, target: Observed, refusal: str) -> b
     """`refusal` is what the server said to the update."""
     declared = step.declared
     asked = declared.recreate and step.fresh and declared.role is Role.OWNER and is_immutable(refusal)
-    kept = (
-        target.prune_disabled or is_kept(declared.body()["metadata"]) or target.foreign_owners(subject.holder.manager)
-    )
-    ours = target.role(subject.ref) is Role.OWNER
-    return asked and ours and not kept and not is_protected(target.identity, subject.spec.prune)
+    return asked and target.role(subject.ref) is Role.OWNER
+
+
+def why_kept(subject: Subject, step: Step, target: Observed) -> str | None:
+    if is_kept(step.declared.body()["metadata"]):
+        return "its manifest says to keep it"
+    if target.prune_disabled:
+        return f"the live object has {marker.PRUNE}: disabled, or the like. If it may go, remove that"
+    if owners := target.foreign_owners(subject.holder.manager):
+        return f"{owners[0].kind} {owners[0].name} owns it"
+    return "its kind is protected" if is_protected(target.identity, subject.spec.prune) else None
 
 
 def why_unsafe(
@@ -49,6 +62,5 @@ def why_unsafe(
 
 
 def why_unapproved(step: Step) -> str | None:
-    """Its advice is sound only once `why_unsafe` has found nothing."""
-    advice = "If the object may go, delete it by hand"
-    return None if step.may_delete else f"approval is Manual, and a rollback has none. {advice}"
+    """Its advice is sound only once nothing else keeps the object."""
+    return _UNAPPROVED[step.unapproved] if step.unapproved else None

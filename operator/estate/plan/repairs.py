@@ -11,7 +11,7 @@ from estate.plan import backoff
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
 from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing
-from estate.plan.policy import Plan, Step, fingerprint, only_sharers_differ
+from estate.plan.policy import Plan, Step, Unapproved, fingerprint, only_sharers_differ
 
 ApprovalKey = tuple[bytes, Action, str | None]
 
@@ -51,6 +51,17 @@ def terms(step: Step) -> ApprovalKey:
 def after_recreate(approved: Iterable[Declared]) -> list[ApprovalKey]:
     """A recreate may have to wait for a finalizer, and then a later pass or process creates the object."""
     return [(each.payload, Action.CREATE, None) for each in approved if each.recreate]
+
+
+def recreate_terms(step: Step) -> ApprovalKey:
+    return step.declared.payload, Action.RECREATE, step.target.uid if step.target else None
+
+
+def as_cleared(step: Step, cleared: Collection[ApprovalKey]) -> Step:
+    """An approved update deletes nothing. Not every plan can tell beforehand that it would have to."""
+    if step.may_recreate and recreate_terms(step) not in cleared:
+        return replace(step, unapproved=Unapproved.PLANNED_AS_UPDATE)
+    return step
 
 
 def is_cleared(step: Step, cleared: Collection[ApprovalKey]) -> bool:

@@ -13,7 +13,7 @@ from estate.plan import history, order
 from estate.plan.changes import TAKING
 from estate.plan.history import Entries
 from estate.plan.outcome import APPLIED, Action
-from estate.plan.policy import Plan, marker_only
+from estate.plan.policy import Plan, Unapproved, marker_only
 
 RESUME = "resume"  # as the annotation's value
 _MOST_REJECTED = 100
@@ -85,12 +85,14 @@ def having_seen(rollback: Rollback, entries: Entries, revision: str, digests: tu
     return rollback.model_copy(update={"ended": digests[1] not in rollback.rejected})
 
 
-def restricted(plan: Plan, estate: EstateRef, spec: Spec) -> Plan:
-    """What a rollback may do of a plan. Nobody has approved it, so under `approval: Manual` it recreates nothing."""
+def restricted(plan: Plan, estate: EstateRef, spec: Spec, undone: "Undone | None") -> Plan:
+    """What a rollback may do of a plan. Nobody has approved it, so it recreates nothing whose delete needs that."""
     steps, outcomes = [], dict(plan.outcomes)
     for step in plan.steps:
         if step.target is None or step.target.identity.group_kind != order.CRD:
-            steps.append(replace(step, may_delete=spec.approval != "Manual"))
+            taken = step.target and undone and undone.may_have_taken(step.target)
+            why = Unapproved.ROLLBACK_OF_A_TAKER if taken else None
+            steps.append(replace(step, unapproved=Unapproved.ROLLBACK if spec.approval == "Manual" else why))
         # Under an older schema the server would drop stored fields. Only the marker is written, so that the CRD's
         # other owner is not its last.
         elif step.action is Action.JOIN and estate not in step.target.estates:

@@ -93,9 +93,10 @@ class Applied:
         """What failed its last preflight."""
         return self._rejected[1] if self._rejected[0] == revision.key else frozenset()
 
-    def clear(self, steps: Iterable[Step]) -> None:
+    def clear(self, steps: Iterable[Step], recreates: Iterable[Step]) -> None:
         fresh = [step for step in steps if step.fresh]
         self.cleared = {*map(repairs.terms, fresh), *repairs.after_recreate(step.declared for step in fresh)}
+        self.cleared.update(map(repairs.recreate_terms, recreates))
 
     def clear_rollout(self) -> None:
         """An open rollout was approved when it began."""

@@ -1,6 +1,7 @@
 """Whether a revision may start: its dependencies, windows, preflight and approval."""
 
 import time
+from collections.abc import Collection
 from dataclasses import replace
 
 from estate.controllers.estate import dependencies, hook_runs, revisions
@@ -60,11 +61,12 @@ async def start(this: Pass, latest: Revision) -> Execution:
             )
     elif state.rollout.open:
         execution.follow(waves.of(execution.desired, subject.spec, state.rollout.open.operation))
-    cleared = all(repairs.is_cleared(step, applied.cleared) for step in execution.plan.steps)
-    manual = subject.spec.approval == "Manual" and (new or not cleared)
+    manual = subject.spec.approval == "Manual" and (new or not await _is_cleared(execution, applied.cleared))
     if new or manual:
         await _preflight(this, latest, execution, order, compare=manual)
     granted = await _approval(this, latest, execution, order) if manual else None
+    if subject.spec.approval == "Manual":
+        execution.limit_to(applied.cleared)
     commit = None if same_commit and status.history else state.source.commit
     await revisions.put_in_force(this, latest, execution, order, commit, anew=after_rollback)
     state.history.set_rollback(None)
@@ -77,6 +79,15 @@ async def start(this: Pass, latest: Revision) -> Execution:
         begun = Problem(Reason.RECONCILING, f"Applying {counted(changes, 'object')} of {short_revision(latest.name)}.")
         await this.reporter.publish(state, this.estate, replace(this.report, problem=begun, prune_limit=limit))
     return execution
+
+
+async def _is_cleared(execution: Execution, cleared: Collection[repairs.ApprovalKey]) -> bool:
+    """An approved update may since have turned out to be a recreate."""
+    steps = execution.plan.steps
+    if not all(repairs.is_cleared(step, cleared) for step in steps):
+        return False
+    await execution.find_recreates(step for step in steps if repairs.as_cleared(step, cleared).unapproved)
+    return not execution.recreates()
 
 
 async def _windows(this: Pass, latest: Revision, execution: Execution, order: Ordering | None) -> None:
@@ -116,5 +127,5 @@ async def _approval(this: Pass, latest: Revision, execution: Execution, order: O
         command = approval_command(this.estate.ref, this.report.proposal.digest)
         message = f"{counted(len(changes), 'change')} in status.plan. To approve: {command}"
         raise Problem(Reason.AWAITING_APPROVAL, message)
-    this.state.applied.clear(execution.plan.steps)
+    this.state.applied.clear(execution.plan.steps, execution.recreates())
     return granted

@@ -13,6 +13,7 @@ from estate.plan import changes, history, rollback
 from estate.plan.masking import one_line
 from estate.plan.policy import Step
 from estate.plan.report import Findings
+from estate.plan.rollback import Undone
 
 _MOST_SIGNERS = 8
 
@@ -41,6 +42,11 @@ class History:
     def returned_to(self) -> HistoryEntry | None:
         """The entry of a rollback in force, unless its snapshot is lost. One that has ended may hold again."""
         return self.head if self.rollback and self.head and self.head.snapshot else None
+
+    @property
+    def undone(self) -> Undone | None:
+        """By the rollback in force."""
+        return rollback.undone(self.entries, self.rollback) if self.rollback else None
 
     @property
     def has_just_begun(self) -> bool:

@@ -15,7 +15,7 @@ from estate.model.phase import Operation, Phase
 from estate.model.problem import Reason
 from estate.model.schema import seconds
 from estate.model.status import HookRun
-from estate.plan import hooks, rollback
+from estate.plan import hooks
 from estate.plan.desired import Declared
 from estate.plan.masking import mask, one_line, secrets_of
 from estate.plan.outcome import APPLIED, Action, Outcome
@@ -151,6 +151,5 @@ def _deadline(this: Pass, record: HookRun) -> float:
 
 
 def _runner(this: Pass) -> HookRunner:
-    past = this.state.history
-    undone = rollback.undone(past.entries, past.rollback) if past.rollback and not this.estate.deleting else None
+    undone = None if this.estate.deleting else this.state.history.undone
     return HookRunner(this.subject, this.client, this.peers, undone)

@@ -108,7 +108,7 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
         superseded=bool(unmarked) or (this.report.problem is not None and not fetch_failed and not held),
         rolling_out=found.halt is not None,
         unproven=rollback.is_unproven(state.history.entries, subject.spec),
-        undone=rollback.undone(state.history.entries, held) if held else None,
+        undone=state.history.undone if held else None,
     )
     decision = await state.pruner.run(
         Gatherer(subject, this.client, this.peers, cause, going, declared),

@@ -18,7 +18,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, PlannedChange
 from estate.model.wording import listing
-from estate.plan import changes, hooks, made_up, repairs, rollback, rollouts, waves
+from estate.plan import changes, hooks, made_up, repairs, rollouts, waves
 from estate.plan.outcome import Action
 from estate.plan.status import timestamp
 
@@ -72,9 +72,9 @@ async def plan_earlier(this: Pass, revision: Revision, *, returning: bool) -> Ex
     if this.state.rollout.open and spec.approval == "Manual":
         applied.clear_rollout()
     cleared = applied.cleared if spec.approval == "Manual" and not returning else None
-    records = applied.records_for(revision)
+    records, paused, undone = applied.records_for(revision), applied.paused(), this.state.history.undone
     return await planner.plan(
-        subject, this.client, this.peers, revision, records, applied.paused(), cleared, returning=returning
+        subject, this.client, this.peers, revision, records, paused, cleared, returning=returning, undone=undone
     )
 
 
@@ -100,8 +100,8 @@ async def changes_of(
     records, before = applied.records_for(revision), applied.revision.desired if applied.revision else None
     await execution.compare([Action.UPDATE], unless=records)
     drops = changes.dropped(execution.plan.orphans, before, this.estate.status)
-    if held := this.state.history.rollback:  # the rollback spared these, so it is this revision that drops them
-        undone, listed = rollback.undone(this.state.history.entries, held), {each.uid for each in drops}
+    if undone := this.state.history.undone:  # the rollback spared these, so it is this revision that drops them
+        listed = {each.uid for each in drops}
         drops += (each for each in execution.plan.orphans if each.uid not in listed and undone.may_have_taken(each))
     declared = changes.newly_declared(execution.plan, revision.desired, before, this.estate.status)
     writes = [*execution.changes(), *(order.runs() if order else ())]

@@ -1,7 +1,7 @@
 """Runs a plan's applies: preflight, then stage by stage."""
 
 import asyncio
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,14 +16,14 @@ from estate.engine.peers import Peers
 from estate.engine.workers import Stale
 from estate.model.identity import Identity
 from estate.model.problem import Reason
-from estate.plan import order
+from estate.plan import order, repairs
 from estate.plan.approval import ProposedChange
 from estate.plan.cures import Cures
 from estate.plan.desired import Desired
 from estate.plan.dropped import FIELD_REMAINS
 from estate.plan.masking import mask_field
 from estate.plan.outcome import WAITING, Action, Outcome, Standing
-from estate.plan.policy import Observation, Plan, Step, unserved
+from estate.plan.policy import Observation, Plan, Step, Unapproved, unserved
 from estate.plan.subject import Subject
 from estate.plan.waves import Wave
 
@@ -104,8 +104,28 @@ class Execution:
             await self._client.workers.each(groups, sample)
             await self._client.workers.each(rest - self._sampled, check)
             if not (compare and ready):  # only a comparison can show that what others wait for stays as it is
-                return
+                break
             tried |= ready
+        if compare:
+            await self.find_recreates(self._pending[i] for i in self._unchecked - tried if i not in later)
+
+    async def find_recreates(self, steps: Iterable[Step]) -> None:
+        """Whatever else their dry runs show does not count, since it may be too early to judge them."""
+
+        async def check(step: Step) -> None:
+            result = await self._apply(step, dry_run=True, compare=True)
+            if result.action is Action.RECREATE:
+                self.previews[step.declared.identity] = result
+
+        await self._client.workers.each([step for step in steps if step.may_recreate], check)
+
+    def recreates(self) -> list[Step]:
+        """By the dry runs so far."""
+        return [self._pending[i] for i, preview in self.previews.items() if preview.action is Action.RECREATE]
+
+    def limit_to(self, cleared: Collection[repairs.ApprovalKey]) -> None:
+        """From now on it recreates only what an approval covers."""
+        self._pending = {identity: repairs.as_cleared(step, cleared) for identity, step in self._pending.items()}
 
     async def compare(self, actions: Collection[Action], *, unless: Collection[Identity]) -> None:
         """Finds out what these would change, and judges nothing."""
@@ -180,6 +200,9 @@ class Execution:
 
     def _is_worth_another_try(self, identity: Identity, outcome: Outcome, dry_run: bool) -> bool:
         """The server takes a moment to use a new schema. And a cure may be written only after the object."""
+        unapproved = self._pending[identity].unapproved is Unapproved.PLANNED_AS_UPDATE
+        if unapproved and (outcome.immutable or outcome.reason == FIELD_REMAINS):
+            return True  # the next pass asks for approval
         new_schema = bool(self._written.intersection(self._needs(identity, namespace=False)))
         return new_schema or (not dry_run and any(self._cures.of(identity, outcome)))
 

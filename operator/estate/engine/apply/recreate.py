@@ -2,6 +2,7 @@
 
 from estate.cluster.errors import ApiError
 from estate.engine.client import MemberClient
+from estate.engine.failures import NotRecreated
 from estate.engine.peers import Peers
 from estate.engine.prune.contents import list_contents
 from estate.engine.prune.dependents import Dependents
@@ -15,14 +16,10 @@ from estate.plan.policy import Step
 from estate.plan.subject import Subject
 
 
-class Unsafe(ApiError):
-    """The refusal of the update, with why the object is not recreated."""
-
-
 async def is_due(
     subject: Subject, client: MemberClient, peers: Peers, resource: Resource, step: Step, refusal: ApiError
 ) -> bool:
-    """`refusal` is what the server said to the update. Raises Unsafe."""
+    """`refusal` is what the server said to the update. Raises NotRecreated."""
     if step.target is None or not recreate.is_wanted(subject, step, step.target, refusal.message):
         return False
     try:
@@ -30,9 +27,10 @@ async def is_due(
     except ApiError as error:
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
-    if why := await _why_unsafe(subject, client, peers, step.target) or recreate.why_unapproved(step):
+    why = recreate.why_kept(subject, step, step.target) or await _why_unsafe(subject, client, peers, step.target)
+    if why := why or recreate.why_unapproved(step):
         message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
-        raise Unsafe(refusal.code, message, refusal.reason, refusal.details)
+        raise NotRecreated(refusal.code, message, refusal.reason, refusal.details)
     return True
 
 

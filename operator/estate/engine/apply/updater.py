@@ -128,7 +128,7 @@ class Updater:
         removal = Removal(update)
         if self.step.fresh:
             removal = await dropped_fields.remove(client_side, declared.body(), rehearsed.after, update)
-        with suppress(recreate.Unsafe):  # the rest is applied, and what remains is reported
+        with suppress(failures.NotRecreated):  # the rest is applied, and what remains is reported
             if removal.remains and removal.refusal and (recreated := await self._recreate(live, removal.refusal)):
                 return recreated
         if self.sender.dry_run and removal.update:
