@@ -490,3 +490,11 @@ def test_a_kept_member_stands_in_for_a_delete_hook_of_its_name(site, phase):
     hook = annotated(config_map("settings", {"mode": "cleanup"}), ours=phase)
     site.estate("shop", [config_map("other"), member, hook]).ready().delete()
     assert site.get("ConfigMap", "settings")["data"] == {"token": "precious"}
+
+
+@pytest.mark.parametrize("becomes_a_hook", [True, False])
+def test_a_job_that_has_become_a_hook_that_never_ran_is_released(site, becomes_a_hook):
+    task = annotated(job("task"), helm="pre-install") if becomes_a_hook else job("task")
+    estate = site.estate("shop", [app(), job("task")]).ready().declare([app("2"), task]).ready()
+    estate.declare([app("3")]).settled()
+    assert bool(site.get("Job", "task")) == becomes_a_hook

@@ -137,16 +137,6 @@ def test_a_rollbacks_hook_replaces_no_member_whose_delete_needs_approval(site, a
     assert site.uid("Job", "task") != uid
 
 
-def test_a_job_that_was_a_hook_during_a_rollback_is_an_ordinary_member_afterwards(site):
-    hook = annotated(job("task"), helm="pre-install", helm_policy="hook-succeeded")
-    estate = site.estate("shop", [value(1), hook]).ready()
-    eventually(lambda: site.get("Job", "task") is None)
-    ask(estate.declare([value(2), job("task")]).ready(), 1).reconcile().refused("RolledBack")
-    assert site.members_of("Job", "task") == {"shop": "owner"}
-    estate.declare([value(3), job("task")]).ready().declare([value(4)]).settled()
-    assert site.get("Job", "task") is None
-
-
 def immutable(number):
     return value(number) | {"immutable": True, "metadata": {"name": "settings", "annotations": RECREATE}}
 

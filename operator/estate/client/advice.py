@@ -7,8 +7,7 @@ from estate.model import marker
 from estate.model.estate import Estate
 from estate.model.identity import group_of
 from estate.model.status import ObjectRef
-from estate.plan.hooks import SUCCEEDED
-from estate.plan.order import is_task
+from estate.plan.hooks import SUCCEEDED, is_task
 
 NOT_JUDGED = "The operator has not judged this spec yet. If that lasts, check that it runs and serves this namespace."
 _RELEASABLE = ("OutOfScope", "Policy", "Owned", "Protected")

@@ -22,8 +22,9 @@ from estate.model.schema import seconds
 from estate.plan.desired import Declared
 from estate.plan.health import SUSPENDED, Health, State, assess
 from estate.plan.health_settings import Rule, awaited, is_ignored
+from estate.plan.hooks import JOB
 from estate.plan.masking import mask
-from estate.plan.order import JOB, is_custom
+from estate.plan.order import is_custom
 from estate.plan.pods import Workload, workload_of
 from estate.plan.report import Note
 from estate.plan.subject import Subject

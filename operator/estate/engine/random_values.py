@@ -12,6 +12,7 @@ from estate.model.identity import Identity
 from estate.model.json import Json, encode
 from estate.plan import made_up, order
 from estate.plan.desired import Declared
+from estate.plan.hooks import is_task
 from estate.plan.subject import Subject
 
 
@@ -57,7 +58,7 @@ def steadied(hooks: Sequence[Declared], rendering: Rendering) -> Iterator[Declar
     """
     seen = Counter[bytes]()
     for hook, text in zip(hooks, left_out(hooks, rendering), strict=True):
-        may_run = order.is_task(hook.identity) or order.is_custom(hook.identity.group)
+        may_run = is_task(hook.identity) or order.is_custom(hook.identity.group)
         steady = text if may_run else text + hook.identity.name.encode()
         seen[steady] += 1
         yield hook if text == hook.payload else replace(hook, steady=b"%s%d" % (steady, seen[steady]))

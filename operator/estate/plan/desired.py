@@ -18,7 +18,7 @@ from estate.model.spec import Spec
 from estate.plan import repeated_items
 from estate.plan.annotations import ApplyMode, BadAnnotation, Hook, Timing, timing_of
 from estate.plan.entries import LAST_APPLIED
-from estate.plan.order import CRD, RBAC, is_task
+from estate.plan.order import CRD, RBAC
 from estate.plan.scope import Bounds
 from estate.shapes.builtin import template_metadata
 
@@ -58,13 +58,10 @@ class Declared:
         body: Json = orjson.loads(self.payload)
         return body
 
-    @property
-    def is_kept(self) -> bool:
-        return is_kept(self.body()["metadata"])
-
     def would_unmark(self, newer: "Declared") -> bool:
         """Whether applying it would overwrite the mark that keeps the newer one."""
-        return marker.PRUNE.encode() in self.payload and not self.is_kept and newer.is_kept
+        says = marker.PRUNE.encode() in self.payload and not is_kept(self.body()["metadata"])
+        return says and is_kept(newer.body()["metadata"])
 
     def __str__(self) -> str:
         return f"{self.manifest.origin}: {self.identity}"
@@ -85,10 +82,9 @@ class Desired:
         return self.objects.keys() | self.spared if self.spared else self.objects
 
     def marked(self, among: Iterable[Identity]) -> set[Identity]:
-        """Those that it says to keep, or declares as no members. A hook's task is there to be replaced."""
+        """Those that it says to keep, or declares as no members."""
         objects = self.objects
-        tasks = {each.identity for each in self.hooks if is_task(each.identity) and not each.is_kept}
-        return {i for i in among if (objects[i].is_kept if i in objects else i in self.spared and i not in tasks)}
+        return {i for i in among if (is_kept(objects[i].body()["metadata"]) if i in objects else i in self.spared)}
 
     def to_mark(self, unapplied: Iterable[Identity]) -> set[Identity]:
         """What gets no apply, or not yet, and must be kept."""

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from estate.model import marker
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json, dig, digest
-from estate.model.observed import Observed
+from estate.model.observed import Observed, is_kept
 from estate.model.phase import Phase
 from estate.model.problem import Reason
 from estate.model.resource import CLAIMS
@@ -16,7 +16,6 @@ from estate.model.status import HookRun, ObjectRef, RolloutStatus
 from estate.plan import order
 from estate.plan.desired import Declared
 from estate.plan.health import Health, State
-from estate.plan.order import JOB, POD, is_task
 from estate.plan.outcome import Outcome, failure
 from estate.plan.peers import CHILD_NOT_APPLIED, NEVER, READER_WAITS, Asked, Unknown
 from estate.plan.protection import is_protected
@@ -25,6 +24,8 @@ from estate.plan.subject import Subject
 from estate.shapes.builtin import conditions_of
 
 RUNNING, SUCCEEDED, FAILED = "Running", "Succeeded", "Failed"
+JOB, POD = ("batch", "Job"), ("", "Pod")
+_WORKFLOW = ("argoproj.io", "Workflow")
 _PREFIX, _SUFFIX = 58, 5  # as the server makes names
 _ADVICE = {
     CHILD_NOT_APPLIED: "Apply its child in an earlier commit",
@@ -100,6 +101,11 @@ def still_a_member(body: Json, estate: EstateRef) -> Json:
     return body
 
 
+def is_task(identity: Identity) -> bool:
+    """It runs when it is made."""
+    return identity.group_kind in (JOB, POD, _WORKFLOW)
+
+
 def way(
     subject: Subject,
     declared: Declared,
@@ -110,7 +116,7 @@ def way(
 ) -> Way | Outcome:
     """`member` says that the revision also declares the object as one. `owned` would be deleted with it."""
     seen, identity = Observed.of(live), declared.identity
-    seen = replace(seen, prune_disabled=seen.prune_disabled or declared.is_kept)
+    seen = replace(seen, prune_disabled=seen.prune_disabled or is_kept(declared.body()["metadata"]))
     role = seen.role(subject.ref)
     adopting = subject.spec.policy.existing == "Adopt"
     if member and (role or not seen.is_hook):

@@ -13,8 +13,6 @@ T = TypeVar("T")
 
 CRD = Kind("apiextensions.k8s.io", "CustomResourceDefinition")
 ESTATE = Kind(GROUP, "Estate")
-JOB, POD = Kind("batch", "Job"), Kind("", "Pod")
-_WORKFLOW = Kind("argoproj.io", "Workflow")
 RBAC = "rbac.authorization.k8s.io"
 ADMISSION = "admissionregistration.k8s.io"
 
@@ -51,11 +49,6 @@ _STAGES = {
     Kind("", "Secret"): Stage.CONFIGURATION,
     Kind("apiregistration.k8s.io", "APIService"): Stage.WEBHOOKS,
 }
-
-
-def is_task(identity: Identity) -> bool:
-    """It runs when it is made."""
-    return identity.group_kind in (JOB, POD, _WORKFLOW)
 
 
 def is_custom(group: str) -> bool:

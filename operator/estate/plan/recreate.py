@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from estate.model import marker
 from estate.model.identity import EstateRef, Identity
 from estate.model.marker import Role
-from estate.model.observed import Observed
+from estate.model.observed import Observed, is_kept
 from estate.plan import order
 from estate.plan.cascade import Contents, Dependent
 from estate.plan.policy import Step, Unapproved
@@ -35,7 +35,7 @@ def is_wanted(subject: Subject, step: Step, target: Observed, refusal: str) -> b
 
 
 def why_kept(subject: Subject, step: Step, target: Observed) -> str | None:
-    if step.declared.is_kept:
+    if is_kept(step.declared.body()["metadata"]):
         return "its manifest says to keep it"
     if target.prune_disabled:
         return f"the live object has {marker.PRUNE}: disabled, or the like. If it may go, remove that"

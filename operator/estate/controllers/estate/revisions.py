@@ -18,8 +18,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, PlannedChange
 from estate.model.wording import listing
-from estate.plan import changes, made_up, repairs, rollouts, waves
-from estate.plan.order import is_task
+from estate.plan import changes, hooks, made_up, repairs, rollouts, waves
 from estate.plan.outcome import Action
 from estate.plan.status import timestamp
 
@@ -158,7 +157,7 @@ def continues(this: Pass, revision: Revision) -> bool:
 async def _begin_rollout(this: Pass, revision: Revision, order: Ordering | None) -> None:
     """In the place of the open one. An object that was a hook of that one, and is a member now, stays."""
     state, members = this.state.rollout, revision.desired.objects
-    others = [each for each in state.runs if each.object.identity not in members or is_task(each.object.identity)]
+    others = [each for each in state.runs if each.object.identity not in members or hooks.is_task(each.object.identity)]
     await hook_runs.clean_up(this, others, stop=True)
     owes_hooks = rollouts.owes_hooks(state.open)
     state.end()

@@ -9,7 +9,6 @@ from estate.model.json import Json
 from estate.model.phase import Operation, Phase
 from estate.model.status import HookRun, RolloutStatus, Status
 from estate.plan import hooks
-from estate.plan.order import is_task
 from estate.plan.report import Note
 from estate.plan.status import capped
 from estate.plan.waves import Position
@@ -71,7 +70,9 @@ class RolloutState:
     def retry(self) -> None:
         """Failed hooks run again, with what they need if its delete policy has removed that. No other task does."""
         if self.open and (phases := {each.phase for each in self.runs if each.state == hooks.FAILED}):
-            needed = {e.id for e in self.runs if e.phase in phases and e.removed and not is_task(e.object.identity)}
+            needed = {
+                e.id for e in self.runs if e.phase in phases and e.removed and not hooks.is_task(e.object.identity)
+            }
             again = {each.id for each in self.runs if each.state == hooks.FAILED or each.phase == Phase.ON_FAILURE}
             kept = [each for each in self.runs if each.id not in needed | again]
             self._update(hooks=kept or None, retries=(self.open.retries or 0) + 1)
