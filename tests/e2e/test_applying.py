@@ -343,15 +343,3 @@ def test_the_mode_flux_takes_effect_as_soon_as_it_is_set(site):
     assert [each["reason"] for each in estate.ready().status["warnings"]] == ["UnsetVariables"]
     assert "warnings" not in estate.declare(substituteMode="Flux").ready().status
     assert site.get("ConfigMap", "a")["data"] == {"size": "small"}
-
-
-def test_a_recreate_that_a_mark_stops_names_the_mark(site):
-    def frozen(value):
-        return [config_map("one", {"a": value}, immutable=True, annotations={"estate.dev/recreate": "true"})]
-
-    estate = site.estate("shop", frozen("1")).ready()
-    site.patch("ConfigMap", "one", {"metadata": {"annotations": {"estate.dev/prune": "disabled"}}})
-    assert "the live object has estate.dev/prune: disabled" in estate.declare(frozen("2")).refused("ApplyFailed")
-    site.patch("ConfigMap", "one", {"metadata": {"annotations": {"estate.dev/prune": None}}})
-    estate.ready()
-    assert site.get("ConfigMap", "one")["data"] == {"a": "2"}

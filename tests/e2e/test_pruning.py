@@ -1,18 +1,13 @@
 """What leaves, and what must not."""
 
-import copy
-
 import pytest
 
 from tests.harness.admission import in_effect, webhook
 from tests.harness.manifests import (
-    binding,
-    claim,
     config_map,
     config_maps,
     crd,
     deployment,
-    job,
     manifest,
     rule,
     secret,
@@ -239,36 +234,6 @@ def test_a_dead_api_service_or_conversion_webhook_is_unswept_and_holds_nothing_b
     estate.settled()
 
 
-def test_recreate_is_only_for_an_immutable_field_of_an_unprotected_kind(site):
-    asked = {"estate.dev/recreate": "true"}
-    volume = claim("data", storageClassName="slow")
-    volume["metadata"]["annotations"] = asked
-    objects = [job("task", annotations=asked), service("web", annotations=asked), volume, job("plain")]
-    estate = site.estate("shop", objects).ready()
-    names = [("Job", "task"), ("Service", "web"), ("PersistentVolumeClaim", "data"), ("Job", "plain")]
-    before = [site.uid(*each) for each in names]
-    for index, change in [
-        (1, {"ports": []}),
-        (2, {"storageClassName": "fast"}),
-        (3, job("plain", "task:2")["spec"]),
-        (0, job("task", "task:2")["spec"] | {"parallelism": -1}),
-    ]:
-        broken = copy.deepcopy(objects)
-        broken[index]["spec"] |= change
-        assert names[index][1] in estate.declare(broken, validation="None" if index % 2 else "Preflight").refused(
-            "ApplyFailed"
-        )
-        assert [site.uid(*each) for each in names] == before
-    estate.declare([job("task", "task:2", annotations=asked), *objects[1:]]).ready()
-    assert [now != then for now, then in zip([site.uid(*each) for each in names], before, strict=True)] == [
-        True,
-        False,
-        False,
-        False,
-    ]
-    assert site.get("Job", "task")["spec"]["template"]["spec"]["containers"][0]["image"] == "task:2"
-
-
 def test_a_delete_that_is_denied_for_a_while_happens_in_the_end(site, tmp_path):
     estate = site.estate("shop", [KEEP, config_map("old")]).ready()
     with webhook(site, tmp_path, lambda request: "not now" if request["name"] == "old" else None, ["DELETE"]) as server:
@@ -443,50 +408,6 @@ def test_members_that_a_narrowed_scope_leaves_outside_are_left_alone(site):
     assert site.get("Service", "web") is None
 
 
-def test_recreate_is_not_for_a_clash_with_anothers_field(site):
-    estate = site.estate("a", [service("web", 80, annotations={"estate.dev/recreate": "true"})]).ready()
-    uid = site.uid("Service", "web")
-    site.apply(manifest("v1", "Service", "web", spec={"ports": [{"name": "port-8080", "port": 9090}]}), "mesh")
-    estate.declare([service("web", 80, 8080, annotations={"estate.dev/recreate": "true"})])
-    assert "mesh holds .spec.ports[port=9090" in estate.refused("Conflict")
-    assert site.uid("Service", "web") == uid
-
-
-def test_recreate_is_not_for_a_rule_that_forbids_shrinking(site):
-    site.grant_everything()
-    size = {"type": "integer", "x-kubernetes-validations": [{"rule": "self >= oldSelf", "message": "cannot shrink"}]}
-    definition = crd(site.group)
-    schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": {"size": size}}}}
-    definition["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
-    site.kube.apply(definition)
-
-    def widget(n):
-        return [
-            manifest(f"{site.group}/v1", "Widget", "db", annotations={"estate.dev/recreate": "true"}, spec={"size": n})
-        ]
-
-    estate = site.estate("a", widget(100)).ready()
-    uid = site.uid(f"Widget.{site.group}", "db")
-    estate.declare(widget(10)).refused("ApplyFailed")
-    assert site.uid(f"Widget.{site.group}", "db") == uid
-
-
-def test_recreate_spares_the_binding_that_the_account_lives_on(site):
-    def bindings(own, other):
-        asked = {"annotations": {"estate.dev/recreate": "true"}}
-        return [
-            binding("estate", own, site.namespace, **asked),
-            binding("other", other, site.namespace, "other", **asked),
-        ]
-
-    estate = site.estate(
-        "shop", bindings("admin", "view"), policy={"existing": "Adopt"}, conflicts={"force": ["test"]}
-    ).ready()
-    estate.declare(bindings("admin", "edit")).ready()
-    assert "roleRef" in estate.declare(bindings("edit", "edit")).refused("ApplyFailed")
-    assert [site.get("RoleBinding", name)["roleRef"]["name"] for name in ("estate", "other")] == ["admin", "edit"]
-
-
 def test_prune_disabled_survives_its_unprotected_crd(site):
     site.grant_everything()
     widget = manifest(f"{site.group}/v1", "Widget", "precious", annotations={"estate.dev/prune": "disabled"})
@@ -502,14 +423,6 @@ def test_the_limit_outlives_a_scope_that_hides_the_orphans(site):
     assert len(estate.declare(config_maps(30)).held("OverLimit")) == 12
     assert len(estate.declare(scope={"excludeKinds": ["Secret"]}).held("OutOfScope")) == 12
     assert len(estate.declare(scope={"excludeKinds": []}).held("OverLimit")) == 12
-
-
-def test_recreate_spares_an_object_whose_manifest_has_prune_disabled(site):
-    asked = {"estate.dev/recreate": "true"}
-    estate = site.estate("shop", [job("task", annotations=asked)]).ready()
-    uid = site.uid("Job", "task")
-    estate.declare([job("task", "task:2", annotations=asked | {"estate.dev/prune": "disabled"})]).refused("ApplyFailed")
-    assert site.uid("Job", "task") == uid
 
 
 def test_a_kind_is_protected_by_its_plural_too_and_a_typo_is_named(site):

@@ -150,6 +150,9 @@ def test_a_rollback_does_not_recreate_what_the_bad_revision_only_joined(site, jo
     ask(estate, 1).refused("RolledBack")
     assert live_value(site) == (2 if joined else 1)
     assert ("existed before" in str(estate.status.get("failed"))) == joined
+    estate.declare([config_map("rest", {"a": "1"}), immutable(2)]).ready()
+    ask(estate, 4).refused("RolledBack")  # to the first rollback
+    assert live_value(site) == (2 if joined else 1)
 
 
 def test_a_rollback_advises_no_delete_that_would_take_a_claim_along(site):

@@ -56,6 +56,11 @@ class ApiError(Exception):
             for cause in self.details.get("causes") or ()
         ]
 
+    @property
+    def complaints(self) -> list[str]:
+        """Without the names of the object and its fields, where the server gives them apart."""
+        return [each.message for each in self.causes] or [self.message]
+
 
 class UnlessForbidden:
     """Like `contextlib.suppress`, for a 403 alone."""

@@ -87,7 +87,7 @@ def explain(error: ApiError, declared: Declared, live_values: Iterable[str] = ()
     if error.code in (400, 405, 413, 415, 422) or any(words in error.message for words in _MALFORMED):
         message = said if isinstance(error, NotRecreated) else f"{said} Correct the manifest."
         invalid = failure(Reason.APPLY_FAILED, message, reason="Invalid", permanent=True)
-        return replace(invalid, immutable=is_immutable(error.message))
+        return replace(invalid, immutable=is_immutable(error.complaints))
     return failure(Reason.APPLY_FAILED, f"{said} It is tried again.", reason="ServerError")
 
 

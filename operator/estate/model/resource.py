@@ -47,6 +47,7 @@ DUCK_TYPES = Resource(GROUP, "v1alpha1", "ClusterDuckType", "clusterducktypes", 
 CONFIG_MAPS = Resource("", "v1", "ConfigMap", "configmaps", True)
 SECRETS = Resource("", "v1", "Secret", "secrets", True)
 SERVICE_ACCOUNTS = Resource("", "v1", "ServiceAccount", "serviceaccounts", True)
+SERVICES = Resource("", "v1", "Service", "services", True)
 PODS = Resource("", "v1", "Pod", "pods", True)
 STORAGE_CLASSES = Resource("storage.k8s.io", "v1", "StorageClass", "storageclasses", False)
 CLAIMS = Resource("", "v1", "PersistentVolumeClaim", "persistentvolumeclaims", True)

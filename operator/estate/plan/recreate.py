@@ -1,12 +1,14 @@
 """`estate.dev/recreate`: the one case in which a declared object is deleted."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from estate.model import marker
 from estate.model.identity import EstateRef, Identity
+from estate.model.json import Json, dig
 from estate.model.marker import Role
 from estate.model.observed import Observed, is_kept
+from estate.model.resource import SERVICES
 from estate.plan import order
 from estate.plan.cascade import Contents, Dependent
 from estate.plan.policy import Step, Unapproved
@@ -15,6 +17,7 @@ from estate.plan.subject import Subject
 
 # The server has no common reason for an immutable field. Words that are missed here only mean no recreation.
 _IMMUTABLE = re.compile(r"immutable|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
 _BY_HAND = "If the object may go, delete it by hand"
 _UNAPPROVED = {
     Unapproved.PLANNED_AS_UPDATE: "no approval covers that yet. Approve the plan that lists it as Recreate",
@@ -23,14 +26,15 @@ _UNAPPROVED = {
 }
 
 
-def is_immutable(refusal: str) -> bool:
-    return bool(_IMMUTABLE.search(refusal))
+def is_immutable(complaints: Iterable[str]) -> bool:
+    """Names and values may have those words too, and the server quotes them."""
+    return any(_IMMUTABLE.search(_QUOTED.sub("", each)) for each in complaints)
 
 
-def is_wanted(subject: Subject, step: Step, target: Observed, refusal: str) -> bool:
-    """`refusal` is what the server said to the update."""
+def is_wanted(subject: Subject, step: Step, target: Observed, complaints: Iterable[str]) -> bool:
+    """`complaints` are what the server said to the update."""
     declared = step.declared
-    asked = declared.recreate and step.fresh and declared.role is Role.OWNER and is_immutable(refusal)
+    asked = declared.recreate and step.fresh and declared.role is Role.OWNER and is_immutable(complaints)
     return asked and target.role(subject.ref) is Role.OWNER
 
 
@@ -59,6 +63,24 @@ def why_unsafe(
     if order.is_container(target) and (contents is None or contents.objects or contents.unlisted):
         return "it is not known to be empty"
     return "the Estate's own rights rest on it" if target in lifelines else None
+
+
+def new_addresses(declared: Json, live: Json) -> set[str]:
+    """A Service's dry run does not show whether these are free."""
+    return _addresses(declared) - _addresses(live) if Identity.of(live).group_kind == SERVICES.group_kind else set()
+
+
+def why_unavailable(addresses: set[str], services: Sequence[Json] | None) -> str | None:
+    """`services` are all of the cluster's, or None if they could not be listed."""
+    if services is None:
+        return f"Services cannot be listed, so {min(addresses)} may be taken. If it is free, delete this one by hand"
+    taken = addresses & {each for service in services for each in _addresses(service)}
+    return f"another Service has the address {min(taken)}. Free that first" if taken else None
+
+
+def _addresses(service: Json) -> set[str]:
+    named = dig(service, "spec", "clusterIP"), *(dig(service, "spec", "clusterIPs") or ())
+    return {str(each).lower() for each in named if each and each != "None"}
 
 
 def why_unapproved(step: Step) -> str | None:

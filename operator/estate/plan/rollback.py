@@ -125,4 +125,13 @@ def undone(entries: Entries, rollback: Rollback) -> Undone:
     taken = [each.object.identity for each in listed if each.action in TAKING]
     total = sum((each.totals or {}).get(action, 0) for each in later for action in TAKING)
     complete = len(taken) == total and len(later) == later[0].number - rollback.to
-    return Undone(later[-1].started_at, made, set(taken) if complete else None)
+    return Undone(later[-1].started_at, made, {*taken, *_taken_before(entries, rollback.to)} if complete else None)
+
+
+def _taken_before(entries: Entries, target: int) -> list[Identity]:
+    """The target may be a rollback itself, which left what was taken as it was."""
+    first = target
+    for entry in entries:  # newest first
+        first = entry.rollback_to if entry.number == first and entry.rollback_to else first
+    between = (each for each in entries if first < each.number <= target)
+    return [change.object.identity for each in between for change in each.changes or () if change.action in TAKING]

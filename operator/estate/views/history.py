@@ -16,7 +16,7 @@ from estate.plan.outcome import Action
 @dataclass(frozen=True)
 class Undo:
     object: ObjectRef
-    action: str  # Restore, Update, Delete, Withdraw or Keep
+    action: str  # Restore, Update, Recreate, Delete, Withdraw or Keep
     fields: Sequence[str] = ()
     remark: str = ""
 
@@ -75,4 +75,7 @@ def _undo(changes: Sequence[PlannedChange]) -> Undo | None:
         return Undo(ref, "Restore", remark="it is made anew if it has gone")
     if ref.identity.group_kind == order.CRD:
         return Undo(ref, "Keep", remark="a CRD is never taken back to an older schema")
-    return Undo(ref, "Update", list(dict.fromkeys(field for each in changes for field in each.fields or ())))
+    fields = list(dict.fromkeys(field for each in changes for field in each.fields or ()))
+    if any(each.action == Action.RECREATE for each in changes):
+        return Undo(ref, "Recreate", fields, "if the older manifest asks for that, and no guard stops it")
+    return Undo(ref, "Update", fields)

@@ -99,6 +99,7 @@ async def changes_of(
     applied = this.state.applied
     records, before = applied.records_for(revision), applied.revision.desired if applied.revision else None
     await execution.compare([Action.UPDATE], unless=records)
+    await execution.find_recreates(each for each in execution.due() if each.declared.identity not in execution.previews)
     drops = changes.dropped(execution.plan.orphans, before, this.estate.status)
     if undone := this.state.history.undone:  # the rollback spared these, so it is this revision that drops them
         listed = {each.uid for each in drops}

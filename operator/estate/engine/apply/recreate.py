@@ -1,6 +1,7 @@
 """Deletes an object so that it can be created again, if plan/recreate.py allows that."""
 
-from estate.cluster.errors import ApiError
+from estate.cluster.api import Selection
+from estate.cluster.errors import ApiError, UnlessForbidden
 from estate.engine.client import MemberClient
 from estate.engine.failures import NotRecreated
 from estate.engine.peers import Peers
@@ -8,8 +9,9 @@ from estate.engine.prune.contents import list_contents
 from estate.engine.prune.dependents import Dependents
 from estate.engine.prune.lifelines import lifelines
 from estate.engine.workers import Stale
+from estate.model.json import Json
 from estate.model.observed import Observed
-from estate.model.resource import Resource
+from estate.model.resource import SERVICES, Resource
 from estate.model.wording import listing
 from estate.plan import order, recreate
 from estate.plan.policy import Step
@@ -17,10 +19,10 @@ from estate.plan.subject import Subject
 
 
 async def is_due(
-    subject: Subject, client: MemberClient, peers: Peers, resource: Resource, step: Step, refusal: ApiError
+    subject: Subject, client: MemberClient, peers: Peers, resource: Resource, step: Step, live: Json, refusal: ApiError
 ) -> bool:
     """`refusal` is what the server said to the update. Raises NotRecreated."""
-    if step.target is None or not recreate.is_wanted(subject, step, step.target, refusal.message):
+    if step.target is None or not recreate.is_wanted(subject, step, step.target, refusal.complaints):
         return False
     try:
         await client.account.create(resource, step.target.identity.namespace, step.declared.body(), dry_run=True)
@@ -28,7 +30,7 @@ async def is_due(
         if error.reason != "AlreadyExists":  # storage is the last to be asked, so then the replacement is valid
             return False
     why = recreate.why_kept(subject, step, step.target) or await _why_unsafe(subject, client, peers, step.target)
-    if why := why or recreate.why_unapproved(step):
+    if why := why or await _why_unavailable(client, step, live) or recreate.why_unapproved(step):
         message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
         raise NotRecreated(refusal.code, message, refusal.reason, refusal.details)
     return True
@@ -45,6 +47,16 @@ async def _why_unsafe(subject: Subject, client: MemberClient, peers: Peers, targ
         contents = await list_contents(client, peers, identity) if order.is_container(identity) else None
         why = recreate.why_unsafe(identity, await peers.sharers([target]), vital, contents, dependents)
     return why
+
+
+async def _why_unavailable(client: MemberClient, step: Step, live: Json) -> str | None:
+    """Few accounts may list every Service, so the operator's own right is used. Nothing of them is shown."""
+    if not (addresses := recreate.new_addresses(step.declared.body(), live)):
+        return None
+    services = None
+    with UnlessForbidden():
+        services = await client.members.api.list(SERVICES, Selection())
+    return recreate.why_unavailable(addresses, services)
 
 
 async def delete(client: MemberClient, resource: Resource, target: Observed, version: str) -> None:

@@ -235,12 +235,18 @@ class Updater:
         """None if that is not asked for, or would not help."""
         if not failures.is_invalid(refusal):
             return None
-        if not await recreate.is_due(self.subject, self.client, self.peers, self.sender.resource, self.step, refusal):
+        resource, declared = self.sender.resource, self.step.declared
+        if not await recreate.is_due(self.subject, self.client, self.peers, resource, self.step, live, refusal):
             return None
         if self.sender.dry_run:
             return self._unrehearsed(Action.RECREATE, live)
-        await recreate.delete(self.client, self.sender.resource, self.target, _version(live))
-        return Result(APPLIED, Action.RECREATE, await self.sender.create(self.step.declared.body()), changed=True)
+        await recreate.delete(self.client, resource, self.target, _version(live))
+        try:
+            return Result(APPLIED, Action.RECREATE, await self.sender.create(declared.body()), changed=True)
+        except ApiError as error:
+            if error.code == 0:
+                raise
+            return Result(failures.explain(error, declared), Action.DELETE, changed=True)  # so that an Event tells
 
     def _unrehearsed(self, action: Action, live: Json) -> Result:
         """Where a write must come first, the server cannot show the result. The declared values stand in for it."""
