@@ -55,16 +55,18 @@ def test_recreate_is_not_for_a_clash_with_anothers_field(site):
     assert site.uid("Service", "web") == uid
 
 
-def test_recreate_is_not_for_a_rule_that_forbids_shrinking_whatever_the_objects_name(site):
+@pytest.mark.parametrize("message", [{"message": "cannot shrink"}, {}])
+def test_recreate_is_not_for_a_rule_that_forbids_shrinking_whatever_its_words(site, message):
     site.grant_everything()
-    size = {"type": "integer", "x-kubernetes-validations": [{"rule": "self >= oldSelf", "message": "cannot shrink"}]}
+    rule = {"rule": "self.immutable >= oldSelf.immutable"} | message
+    spec = {"type": "object", "properties": {"immutable": {"type": "integer"}}, "x-kubernetes-validations": [rule]}
     definition = crd(site.group)
-    schema = {"type": "object", "properties": {"spec": {"type": "object", "properties": {"size": size}}}}
+    schema = {"type": "object", "properties": {"spec": spec}}
     definition["spec"]["versions"][0]["schema"] = {"openAPIV3Schema": schema}
     site.kube.apply(definition)
 
     def widget(n):
-        return [manifest(f"{site.group}/v1", "Widget", "immutable", annotations=RECREATE, spec={"size": n})]
+        return [manifest(f"{site.group}/v1", "Widget", "immutable", annotations=RECREATE, spec={"immutable": n})]
 
     estate = site.estate("a", widget(100)).ready()
     uid = site.uid(f"Widget.{site.group}", "immutable")
@@ -137,3 +139,24 @@ def test_the_history_and_the_plan_of_a_rollback_name_a_recreate(site):
     entries = Status.model_validate(estate.status).history
     assert entries[0].totals == {"Recreate": 1}
     assert [each.action for each in rollback_plan(entries, entries[1]).undos] == ["Recreate"]
+
+
+@pytest.mark.parametrize("cause", ["a move", "an edit"])
+def test_a_repair_recreates_nothing_in_a_new_process_either(site, operator, cause):
+    if cause == "a move":
+        old = site.estate("old", [config_map("rest"), *frozen("1")]).ready()
+        estate = site.estate("shop", frozen("2"))
+        estate.refused("Conflict")
+        old.declare([config_map("rest")]).settled()
+    else:
+        estate = site.estate("shop", [config_map("one", {"a": "2"}, annotations=RECREATE)]).ready()
+        site.patch("ConfigMap", "one", {"data": {"a": None}, "immutable": True})
+    uid = site.uid("ConfigMap", "one")
+    assert "Change it in any way" in estate.refused("ApplyFailed")
+    with operator.down():
+        pass
+    estate.reconcile().declare(suspend=True).refused("Suspended")
+    estate.declare(suspend=False).reconcile().refused("ApplyFailed")
+    assert site.uid("ConfigMap", "one") == uid
+    estate.declare(frozen("3")).ready()
+    assert site.uid("ConfigMap", "one") != uid

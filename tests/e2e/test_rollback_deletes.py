@@ -149,6 +149,7 @@ def test_a_rollback_does_not_recreate_what_the_bad_revision_only_joined(site, jo
     other.declare([config_map("other")]).settled()
     ask(estate, 1).refused("RolledBack")
     assert live_value(site) == (2 if joined else 1)
+    assert ("Recreate" in estate.status["history"][0]["totals"]) != joined
     assert ("existed before" in str(estate.status.get("failed"))) == joined
     estate.declare([config_map("rest", {"a": "1"}), immutable(2)]).ready()
     ask(estate, 4).refused("RolledBack")  # to the first rollback

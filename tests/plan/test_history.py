@@ -5,6 +5,7 @@ from random import Random
 import pytest
 
 from estate.model.identity import Identity
+from estate.model.observed import Observed
 from estate.model.status import HistoryEntry, PlannedChange, Rollback
 from estate.plan import history, rollback
 from estate.plan.history import Trouble
@@ -48,6 +49,32 @@ def entry(number, outcome="Healthy", content=None, to=None, kept=True):
 )
 def test_an_outcome_follows_health_during_the_trial(before, troubles, inherited, on_trial, after):
     assert history.judged(entry(1, before), troubles, inherited, on_trial=on_trial).outcome == after
+
+
+def changed(each, total=1, **actions):
+    changes = [
+        PlannedChange(object=WEB._replace(name=name).reference("apps/v1"), action=a) for a, name in actions.items()
+    ]
+    return each.model_copy(update={"changes": changes, "totals": dict.fromkeys(actions, total)})
+
+
+@pytest.mark.parametrize(
+    ("second", "fourth", "allowed"),
+    [
+        (changed(entry(2), Join="other"), entry(4), True),
+        (changed(entry(2), Join="web"), entry(4), False),
+        (changed(entry(2), 30, Join="other"), entry(4), False),
+        (None, entry(4), False),
+        (None, changed(entry(4), Recreate="web"), True),
+    ],
+)
+def test_a_return_to_a_rollback_recreates_only_what_was_surely_not_taken(second, fourth, allowed):
+    entries = list(filter(None, [fourth, entry(3, to=1), second, entry(1)]))
+    undone = rollback.undone(entries, rollback.begun(entries, entries[1], None, "it failed"))
+    web = Observed.of(
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "team-a", "name": "web"}}
+    )
+    assert undone.may_recreate(web) == allowed
 
 
 @pytest.mark.parametrize(

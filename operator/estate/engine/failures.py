@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import Self
 
 from estate.cluster.errors import ApiError
 from estate.model.problem import Reason
@@ -10,7 +11,7 @@ from estate.plan.desired import Declared
 from estate.plan.masking import quote_server
 from estate.plan.order import is_custom
 from estate.plan.outcome import Outcome, failure
-from estate.plan.recreate import is_immutable
+from estate.plan.recreate import REPAIR_REFUSED, is_immutable
 
 KIND_NOT_SERVED = "KindNotServed"
 NAMESPACE_MISSING = "NamespaceMissing"
@@ -22,6 +23,15 @@ _ADMISSION = ("admission webhook", "ValidatingAdmissionPolicy")
 
 class NotRecreated(ApiError):
     """The refusal of an update, with why the object is not recreated."""
+
+    @classmethod
+    def of(cls, refusal: ApiError, why: str) -> Self:
+        message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
+        return cls(refusal.code, message, refusal.reason, refusal.details)
+
+
+class RepairRefused(NotRecreated):
+    """It has a reason of its own in status, so that a new process does not take the repair for a change."""
 
 
 def is_denied_by_policy(error: ApiError) -> bool:
@@ -86,7 +96,8 @@ def explain(error: ApiError, declared: Declared, live_values: Iterable[str] = ()
         )
     if error.code in (400, 405, 413, 415, 422) or any(words in error.message for words in _MALFORMED):
         message = said if isinstance(error, NotRecreated) else f"{said} Correct the manifest."
-        invalid = failure(Reason.APPLY_FAILED, message, reason="Invalid", permanent=True)
+        reason = REPAIR_REFUSED if isinstance(error, RepairRefused) else "Invalid"
+        invalid = failure(Reason.APPLY_FAILED, message, reason=reason, permanent=True)
         return replace(invalid, immutable=is_immutable(error.complaints))
     return failure(Reason.APPLY_FAILED, f"{said} It is tried again.", reason="ServerError")
 

@@ -23,11 +23,10 @@ async def plan(
     paused: Mapping[backoff.Repair, Outcome],
     cleared: Collection[repairs.ApprovalKey] | None = None,
     *,
-    returning: bool = False,
     undone: rollback.Undone | None = None,
     only: Collection[Identity] | None = None,
 ) -> Execution:
-    """For `paused` and `cleared`, see `repairs.held_back`. `returning` and `undone` are for a rollback.
+    """For `paused` and `cleared`, see `repairs.held_back`. `undone` is for a rollback.
 
     With `only`, no other member is looked at, so no orphan is found.
     """
@@ -38,7 +37,7 @@ async def plan(
         desired = desired.within(subject.bounds)
     seen = await observe(subject, client, peers, desired, with_orphans=only is None)
     made = repairs.held_back(policy.make(subject.ref, subject.spec.policy, desired, seen, records), paused, cleared)
-    if returning:
+    if undone:
         made = rollback.restricted(made, subject.ref, subject.spec, undone)
         return Execution(subject, client, peers, desired, seen, made, desired.objects)
     execution = Execution(subject, client, peers, desired, seen, made, revision.expansion.made)

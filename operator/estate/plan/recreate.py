@@ -16,8 +16,12 @@ from estate.plan.protection import is_protected
 from estate.plan.subject import Subject
 
 # The server has no common reason for an immutable field. Words that are missed here only mean no recreation.
-_IMMUTABLE = re.compile(r"immutable|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I)
-_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"')
+_IMMUTABLE = re.compile(
+    r"\bimmutable\b|(may not|cannot|can't) (be )?(change|update|modif)|updates? to .*forbidden", re.I
+)
+_QUOTED = re.compile(r'"(?:[^"\\]|\\.)*"|failed rule: .*', re.S)
+REPAIR_REFUSED = "RepairRefused"
+ONLY_A_REPAIR = "this manifest was applied before, bar any contested fields. Change it in any way to have that done"
 _BY_HAND = "If the object may go, delete it by hand"
 _UNAPPROVED = {
     Unapproved.PLANNED_AS_UPDATE: "no approval covers that yet. Approve the plan that lists it as Recreate",
@@ -27,14 +31,14 @@ _UNAPPROVED = {
 
 
 def is_immutable(complaints: Iterable[str]) -> bool:
-    """Names and values may have those words too, and the server quotes them."""
+    """Names, values and rules may have those words too, and the server quotes them."""
     return any(_IMMUTABLE.search(_QUOTED.sub("", each)) for each in complaints)
 
 
 def is_wanted(subject: Subject, step: Step, target: Observed, complaints: Iterable[str]) -> bool:
     """`complaints` are what the server said to the update."""
     declared = step.declared
-    asked = declared.recreate and step.fresh and declared.role is Role.OWNER and is_immutable(complaints)
+    asked = declared.recreate and declared.role is Role.OWNER and is_immutable(complaints)
     return asked and target.role(subject.ref) is Role.OWNER
 
 
@@ -42,7 +46,8 @@ def why_kept(subject: Subject, step: Step, target: Observed) -> str | None:
     if is_kept(step.declared.body()["metadata"]):
         return "its manifest says to keep it"
     if target.prune_disabled:
-        return f"the live object has {marker.PRUNE}: disabled, or the like. If it may go, remove that"
+        advice = "If it may go, remove that. If a manifest had it, drop it in a commit of its own first"
+        return f"the live object has {marker.PRUNE}: disabled, or the like. {advice}"
     if owners := target.foreign_owners(subject.holder.manager):
         return f"{owners[0].kind} {owners[0].name} owns it"
     return "its kind is protected" if is_protected(target.identity, subject.spec.prune) else None

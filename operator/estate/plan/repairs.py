@@ -12,13 +12,15 @@ from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
 from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing
 from estate.plan.policy import Plan, Step, Unapproved, fingerprint, only_sharers_differ
+from estate.plan.recreate import REPAIR_REFUSED
 
 ApprovalKey = tuple[bytes, Action, str | None]
 
 
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
     """Status says that these objects were applied, bar what it lists, so whatever differs from them is drift."""
-    unapplied = status.unapplied()
+    applied_before = {each.object.identity for each in status.failed if each.object and each.reason == REPAIR_REFUSED}
+    unapplied = status.unapplied() - applied_before
     if status.rollback:  # it has left them as they were
         unapplied.update(desired.definitions.values())
     return {i: Record(each.payload, None, owed=owed) for i, each in desired.objects.items() if i not in unapplied}

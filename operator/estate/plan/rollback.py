@@ -85,13 +85,12 @@ def having_seen(rollback: Rollback, entries: Entries, revision: str, digests: tu
     return rollback.model_copy(update={"ended": digests[1] not in rollback.rejected})
 
 
-def restricted(plan: Plan, estate: EstateRef, spec: Spec, undone: "Undone | None") -> Plan:
+def restricted(plan: Plan, estate: EstateRef, spec: Spec, undone: "Undone") -> Plan:
     """What a rollback may do of a plan. Nobody has approved it, so it recreates nothing whose delete needs that."""
     steps, outcomes = [], dict(plan.outcomes)
     for step in plan.steps:
         if step.target is None or step.target.identity.group_kind != order.CRD:
-            taken = step.target and undone and undone.may_have_taken(step.target)
-            why = Unapproved.ROLLBACK_OF_A_TAKER if taken else None
+            why = Unapproved.ROLLBACK_OF_A_TAKER if step.target and not undone.may_recreate(step.target) else None
             steps.append(replace(step, unapproved=Unapproved.ROLLBACK if spec.approval == "Manual" else why))
         # Under an older schema the server would drop stored fields. Only the marker is written, so that the CRD's
         # other owner is not its last.
@@ -109,6 +108,8 @@ class Undone:
     since: str  # when the first of them started
     made: Collection[Identity] = ()  # as far as their entries list them
     taken: Collection[Identity] | None = ()  # adopted or joined; None if the entries do not list all of those
+    remade: Collection[Identity] = ()
+    ever_taken: Collection[Identity] | None = ()  # also by what was undone earlier, if it returns to a rollback
 
     def created(self, live: Observed) -> bool:
         """What they only took was there before, so deleting it would be no way back."""
@@ -117,21 +118,24 @@ class Undone:
     def may_have_taken(self, live: Observed) -> bool:
         return self.taken is None or live.identity in self.taken
 
+    def may_recreate(self, live: Observed) -> bool:
+        """A rollback leaves what was taken as it is, so it is still there at the next."""
+        return live.identity in self.remade or (self.ever_taken is not None and live.identity not in self.ever_taken)
+
 
 def undone(entries: Entries, rollback: Rollback) -> Undone:
     later = [each for each in entries if each.number > rollback.to]
     listed = [change for each in later for change in each.changes or ()]
     made = {each.object.identity for each in listed if each.action == Action.CREATE}
-    taken = [each.object.identity for each in listed if each.action in TAKING]
-    total = sum((each.totals or {}).get(action, 0) for each in later for action in TAKING)
-    complete = len(taken) == total and len(later) == later[0].number - rollback.to
-    return Undone(later[-1].started_at, made, {*taken, *_taken_before(entries, rollback.to)} if complete else None)
-
-
-def _taken_before(entries: Entries, target: int) -> list[Identity]:
-    """The target may be a rollback itself, which left what was taken as it was."""
-    first = target
+    remade = {each.object.identity for each in listed if each.action == Action.RECREATE}
+    origin = rollback.to
     for entry in entries:  # newest first
-        first = entry.rollback_to if entry.number == first and entry.rollback_to else first
-    between = (each for each in entries if first < each.number <= target)
-    return [change.object.identity for each in between for change in each.changes or () if change.action in TAKING]
+        origin = entry.rollback_to if entry.number == origin and entry.rollback_to else origin
+    return Undone(later[-1].started_at, made, _taken(entries, rollback.to), remade, _taken(entries, origin))
+
+
+def _taken(entries: Entries, after: int) -> set[Identity] | None:
+    later = [each for each in entries if each.number > after]
+    taken = [change.object.identity for each in later for change in each.changes or () if change.action in TAKING]
+    total = sum((each.totals or {}).get(action, 0) for each in later for action in TAKING)
+    return set(taken) if len(taken) == total and len(later) == later[0].number - after else None

@@ -14,6 +14,7 @@ from estate.plan.changes import planned
 from estate.plan.conditions import verdicts
 from estate.plan.masking import first_lines, one_line
 from estate.plan.outcome import Dispute, Outcome, Standing
+from estate.plan.recreate import REPAIR_REFUSED
 from estate.plan.report import Findings, Note, Report
 
 MOST_ENTRIES = 50
@@ -36,9 +37,11 @@ def build(old: Status, report: Report, *, estate: EstateRef, generation: int, wa
     else:
         summary = old.summary or Summary()
         declared = summary.declared if old.revision else report.declared or 0
-        changes["summary"] = summary.model_copy(update={"failed": len(report.rejected), "declared": declared})
-        changes["failed"] = capped(report.rejected)
-        changes["applied_digest"] = None if old.failed else old.applied_digest
+        refused = [each for each in old.failed if each.reason == REPAIR_REFUSED]  # those were applied
+        failed = len(refused) + len(report.rejected)
+        changes["summary"] = summary.model_copy(update={"failed": failed, "declared": declared})
+        changes["failed"] = [*capped(report.rejected), *refused][:MOST_ENTRIES]
+        changes["applied_digest"] = old.applied_digest if old.failed == refused else None
         changes["prune_limit"] = report.prune_limit or old.prune_limit
     return old.model_copy(update=changes)
 

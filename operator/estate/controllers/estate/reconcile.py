@@ -70,7 +70,7 @@ async def _enforce(this: Pass, execution: Execution | None) -> Execution | None:
         return None  # a snapshot may be out of date, so the source has the first word
     if execution is None and this.state.history.rollback:
         execution = await rollbacks.plan(this, applied.revision)
-    execution = execution or await revisions.plan_earlier(this, applied.revision, returning=False)
+    execution = execution or await revisions.plan_earlier(this, applied.revision)
     halt = await waves.apply(this, applied.revision, execution, partial(record_apply, this))
     if not report.is_loading:
         report.findings = replace(await findings.of_applies(this, applied.revision, execution), halt=halt)

@@ -20,6 +20,7 @@ from estate.model.status import HistoryEntry, PlannedChange
 from estate.model.wording import listing
 from estate.plan import changes, hooks, made_up, repairs, rollouts, waves
 from estate.plan.outcome import Action
+from estate.plan.rollback import Undone
 from estate.plan.status import timestamp
 
 
@@ -65,17 +66,15 @@ async def as_declared_then(this: Pass, name: str, rendering: Rendering, spec: Sp
     return await revise(subject, this.client, services.ducks, name, rendering, current)
 
 
-async def plan_earlier(this: Pass, revision: Revision, *, returning: bool) -> Execution:
+async def plan_earlier(this: Pass, revision: Revision, undone: Undone | None = None) -> Execution:
     """For a revision that is not the source's latest. A rollback writes what it can, and needs no approval."""
     applied, spec = this.state.applied, this.subject.spec
     subject = replace(this.subject, spec=repairs.as_approved(spec, revision.spec))
     if this.state.rollout.open and spec.approval == "Manual":
         applied.clear_rollout()
-    cleared = applied.cleared if spec.approval == "Manual" and not returning else None
-    records, paused, undone = applied.records_for(revision), applied.paused(), this.state.history.undone
-    return await planner.plan(
-        subject, this.client, this.peers, revision, records, paused, cleared, returning=returning, undone=undone
-    )
+    cleared = applied.cleared if spec.approval == "Manual" and not undone else None
+    records, paused = applied.records_for(revision), applied.paused()
+    return await planner.plan(subject, this.client, this.peers, revision, records, paused, cleared, undone=undone)
 
 
 async def plan_repairs(this: Pass, revision: Revision) -> Execution:

@@ -83,7 +83,7 @@ async def plan(this: Pass, current: Revision) -> Execution:
     if current.spec.for_each:
         with suppress(Problem):  # the last targets then stand
             current = await revisions.as_declared_then(this, current.name, current.rendering, current.spec)
-    execution = await revisions.plan_earlier(this, current, returning=True)
+    execution = await revisions.plan_earlier(this, current, this.state.history.undone)
     await revisions.put_in_force(this, current, execution)
     return execution
 
@@ -124,7 +124,7 @@ async def _start(this: Pass, target: HistoryEntry, cause: str, *, by_hand: bool 
         return f"The snapshot of revision {target.number} is lost or damaged."
     waiting = (by_hand and this.state.waiting_digests()) or ()
     begun = rollback.begun(past.entries, target, past.rollback, cause, waiting, _given_up(this, revision, by_hand))
-    execution = await revisions.plan_earlier(this, revision, returning=True)
+    execution = await revisions.plan_earlier(this, revision, rollback.undone(past.entries, begun))
     order = await revisions.ordering_of(this, revision, execution, returning=True)
     commit = Commit(target.author, target.subject or "") if target.author else None
     await revisions.put_in_force(this, revision, execution, order, commit, target.number, anew=True)

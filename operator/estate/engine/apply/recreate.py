@@ -3,7 +3,7 @@
 from estate.cluster.api import Selection
 from estate.cluster.errors import ApiError, UnlessForbidden
 from estate.engine.client import MemberClient
-from estate.engine.failures import NotRecreated
+from estate.engine.failures import NotRecreated, RepairRefused
 from estate.engine.peers import Peers
 from estate.engine.prune.contents import list_contents
 from estate.engine.prune.dependents import Dependents
@@ -24,6 +24,8 @@ async def is_due(
     """`refusal` is what the server said to the update. Raises NotRecreated."""
     if step.target is None or not recreate.is_wanted(subject, step, step.target, refusal.complaints):
         return False
+    if not step.fresh:
+        raise RepairRefused.of(refusal, recreate.ONLY_A_REPAIR)
     try:
         await client.account.create(resource, step.target.identity.namespace, step.declared.body(), dry_run=True)
     except ApiError as error:
@@ -31,8 +33,7 @@ async def is_due(
             return False
     why = recreate.why_kept(subject, step, step.target) or await _why_unsafe(subject, client, peers, step.target)
     if why := why or await _why_unavailable(client, step, live) or recreate.why_unapproved(step):
-        message = f"{refusal.message.rstrip('.')}. It is not recreated, because {why}"
-        raise NotRecreated(refusal.code, message, refusal.reason, refusal.details)
+        raise NotRecreated.of(refusal, why)
     return True
 
 
