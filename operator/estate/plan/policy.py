@@ -122,6 +122,8 @@ def decide(
     if others := proven_owners(target, estate, estates):
         advice = f"belongs to the Estate {others[0]}. Set spec.policy.shared: Join to share it"
         return Action.JOIN if policy.shared == "Join" else _refuse(declared, target, advice)
+    if role is None and _ran_as_a_hook(target, estate):
+        return Action.UPDATE
     if comes_with_its_namespace(declared.identity) and policy.existing != "Adopt":
         return Action.JOIN
     advice = "exists and belongs to no Estate. Set spec.policy.existing: Adopt to take it over"
@@ -131,6 +133,11 @@ def decide(
 def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed) -> Owner | None:
     controllers = (each for each in target.foreign_owners(marker.manager_name(estate)) if each.controller)
     return next((e for e in controllers if not (e.is_from_a_manifest and e.uid.encode() in declared.payload)), None)
+
+
+def _ran_as_a_hook(target: Observed, estate: EstateRef) -> bool:
+    entry = target.entry(marker.manager_name(estate))
+    return entry is not None and f'"f:{marker.HOOK_RUN}"' in entry.fields
 
 
 def _made_an_owner(payload: bytes, estate: EstateRef) -> bool:
