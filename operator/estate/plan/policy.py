@@ -122,7 +122,7 @@ def decide(
     if others := proven_owners(target, estate, estates):
         advice = f"belongs to the Estate {others[0]}. Set spec.policy.shared: Join to share it"
         return Action.JOIN if policy.shared == "Join" else _refuse(declared, target, advice)
-    if role is None and _ran_as_a_hook(target, estate):
+    if role is None and ran_as_a_hook(target, estate):
         return Action.UPDATE
     if comes_with_its_namespace(declared.identity) and policy.existing != "Adopt":
         return Action.JOIN
@@ -135,7 +135,7 @@ def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed)
     return next((e for e in controllers if not (e.is_from_a_manifest and e.uid.encode() in declared.payload)), None)
 
 
-def _ran_as_a_hook(target: Observed, estate: EstateRef) -> bool:
+def ran_as_a_hook(target: Observed, estate: EstateRef) -> bool:
     entry = target.entry(marker.manager_name(estate))
     return entry is not None and f'"f:{marker.HOOK_RUN}"' in entry.fields
 

@@ -11,7 +11,7 @@ from estate.model.observed import Observed, is_kept
 from estate.model.resource import SERVICES
 from estate.plan import order
 from estate.plan.cascade import Contents, Dependent
-from estate.plan.policy import Step, Unapproved
+from estate.plan.policy import Step, Unapproved, ran_as_a_hook
 from estate.plan.protection import is_protected
 from estate.plan.subject import Subject
 
@@ -39,7 +39,7 @@ def is_wanted(subject: Subject, step: Step, target: Observed, complaints: Iterab
     """`complaints` are what the server said to the update."""
     declared = step.declared
     asked = declared.recreate and declared.role is Role.OWNER and is_immutable(complaints)
-    return asked and target.role(subject.ref) is Role.OWNER
+    return asked and (target.role(subject.ref) is Role.OWNER or ran_as_a_hook(target, subject.ref))
 
 
 def why_kept(subject: Subject, step: Step, target: Observed) -> str | None:

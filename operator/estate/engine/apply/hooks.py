@@ -111,7 +111,8 @@ class HookRunner:
         if (live := await self.read(record)) and await self._goes_alone(Observed.of(live)):
             identity = record.object.identity
             patch = {"metadata": {"uid": live["metadata"]["uid"]}, "spec": {"ttlSecondsAfterFinished": record.ttl}}
-            await self._client.account.patch(self._client.resource_of(identity), *identity[2:], patch)
+            manager = self._subject.holder.manager  # so that an apply removes it, should the Job become a member
+            await self._client.account.patch(self._client.resource_of(identity), *identity[2:], patch, manager=manager)
 
     async def _begun(self, resource: Resource, namespace: str, run: str) -> Json | None:
         """An earlier process may have made up another name for this run, and crashed before status had it."""
