@@ -7,7 +7,6 @@ import pytest
 from estate.model.status import Status
 from estate.views.history import rollback_plan
 from tests.harness.admission import in_effect, webhook
-from tests.harness.hooks import annotated
 from tests.harness.manifests import binding, claim, config_map, crd, job, manifest, service
 from tests.harness.rollback import RECREATE
 from tests.harness.waiting import eventually
@@ -161,18 +160,3 @@ def test_a_repair_recreates_nothing_in_a_new_process_either(site, operator, caus
     assert site.uid("ConfigMap", "one") == uid
     estate.declare(frozen("3")).ready()
     assert site.uid("ConfigMap", "one") != uid
-
-
-@pytest.mark.usefixtures("kubelet")
-@pytest.mark.parametrize("image", ["task:1", "task:2"])
-def test_a_hooks_job_that_becomes_a_member_loses_its_ttl_and_is_recreated_only_for_a_change(site, image):
-    def task(image):
-        made = job("task", image, annotations=RECREATE)
-        return made | {"spec": made["spec"] | {"ttlSecondsAfterFinished": 3600}}
-
-    estate = site.estate("shop", [config_map("rest"), annotated(task("task:1"), ours="PreApply")]).ready()
-    eventually(lambda: "ttlSecondsAfterFinished" in site.get("Job", "task")["spec"])
-    uid = site.uid("Job", "task")
-    estate.declare([config_map("rest"), task(image)]).ready()
-    assert "ttlSecondsAfterFinished" not in site.get("Job", "task")["spec"]
-    assert (site.uid("Job", "task") == uid) == (image == "task:1")

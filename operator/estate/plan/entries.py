@@ -57,8 +57,15 @@ def holder_of(entry: Json) -> Holder:
 
 
 def absorbed_managers(entries: Iterable[Json]) -> set[str]:
-    old = (each for each in entries if holder_of(each).manager in ABSORBED or _is_helms(each) or _never_applied(each))
+    signs = _is_helms, _never_applied, _is_a_hooks
+    old = (each for each in entries if holder_of(each).manager in ABSORBED or any(sign(each) for sign in signs))
     return {holder_of(entry).manager for entry in old}
+
+
+def _is_a_hooks(entry: Json) -> bool:
+    """The object is no member of the Estate that ran it, so that one would never withdraw from it."""
+    paths, is_an_estates = _paths(entry), holder_of(entry).manager.startswith(marker.MANAGER_PREFIX)
+    return is_an_estates and _annotation(marker.HOOK_RUN) in paths and not any(map(is_member_label, paths))
 
 
 def _never_applied(entry: Json) -> bool:

@@ -89,6 +89,11 @@ def record_of(declared: Declared, identity: Identity, phase: Phase, run: str, no
     )
 
 
+def has_our_ttl(live: Observed, manager: str) -> bool:
+    updates = (each for each in live.entries if (each.manager, each.operation) == (manager, "Update"))
+    return live.identity.group_kind == JOB and any('"f:ttlSecondsAfterFinished"' in each.fields for each in updates)
+
+
 def run_on(live: Json) -> str | None:
     return str(run) if (run := dig(live, "metadata", "annotations", marker.HOOK_RUN)) else None
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from estate.cluster.errors import ApiError
 from estate.controllers.estate.context import Pass
 from estate.engine import failures
+from estate.engine.apply.execution import Execution
 from estate.engine.apply.hooks import HookRunner, UnknownDependents
 from estate.engine.workers import Stale
 from estate.model.identity import Identity
@@ -82,6 +83,14 @@ async def clean_up(this: Pass, records: Sequence[HookRun], *, stop: bool = False
             if error.code != 404:
                 this.reporter.event(this.estate, "HookLeft", message, warning=True)
         this.state.rollout.record(record.model_copy(update={"removed": removing or None, "ttl": None}))
+
+
+async def remove_ttls(this: Pass, execution: Execution) -> None:
+    """Of hooks' Jobs that are now declared as members. One that went before its apply came would run again."""
+    live, manager = execution.seen.live, this.subject.holder.manager
+    jobs = [live[i] for i in execution.desired.objects if i.kind == "Job" and i in live]
+    for job in (each for each in jobs if hooks.has_our_ttl(each, manager)):
+        await _runner(this).remove_ttl(job)
 
 
 async def at_work(this: Pass) -> Identity | None:

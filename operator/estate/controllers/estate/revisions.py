@@ -158,6 +158,7 @@ async def _begin_rollout(this: Pass, revision: Revision, order: Ordering | None)
     """In the place of the open one. An object that was a hook of that one, and is a member now, stays."""
     state, members = this.state.rollout, revision.desired.objects
     others = [each for each in state.runs if each.object.identity not in members or hooks.is_task(each.object.identity)]
+    others = [each.model_copy(update={"ttl": None}) if each.object.identity in members else each for each in others]
     await hook_runs.clean_up(this, others, stop=True)
     owes_hooks = rollouts.owes_hooks(state.open)
     state.end()

@@ -24,6 +24,7 @@ Done = Callable[[Step, Result], None]
 async def apply(this: Pass, current: Revision, execution: Execution, done: Done) -> Halt | None:
     """Without an open rollout, all is applied at once. Returns where the rollout stands still."""
     state, spec = this.state.rollout, this.subject.spec
+    await hook_runs.remove_ttls(this, execution)
     if state.open is None or (start := state.position) is None:
         await _send(this, execution, (), done)
         return None

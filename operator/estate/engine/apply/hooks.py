@@ -109,10 +109,21 @@ class HookRunner:
     async def set_ttl(self, record: HookRun) -> None:
         """Unless the Job would take along what is to stay. Raises as `remove` does."""
         if (live := await self.read(record)) and await self._goes_alone(Observed.of(live)):
-            identity = record.object.identity
-            patch = {"metadata": {"uid": live["metadata"]["uid"]}, "spec": {"ttlSecondsAfterFinished": record.ttl}}
-            manager = self._subject.holder.manager  # so that an apply removes it, should the Job become a member
-            await self._client.account.patch(self._client.resource_of(identity), *identity[2:], patch, manager=manager)
+            await self._patch_ttl(Observed.of(live), record.ttl)
+
+    async def remove_ttl(self, job: Observed) -> None:
+        """If the server refuses, the apply will say why."""
+        try:
+            await self._patch_ttl(job, None)
+        except ApiError as error:
+            if error.code != 404 and not failures.is_refusal(error):
+                raise
+
+    async def _patch_ttl(self, job: Observed, ttl: int | None) -> None:
+        """Under our manager's name, so that it can be told from one that somebody else has set."""
+        patch = {"metadata": {"uid": job.uid}, "spec": {"ttlSecondsAfterFinished": ttl}}
+        resource, manager = self._client.resource_of(job.identity), self._subject.holder.manager
+        await self._client.account.patch(resource, *job.identity[2:], patch, manager=manager)
 
     async def _begun(self, resource: Resource, namespace: str, run: str) -> Json | None:
         """An earlier process may have made up another name for this run, and crashed before status had it."""
