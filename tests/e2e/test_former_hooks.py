@@ -32,8 +32,9 @@ def test_its_job_loses_its_ttl_whether_or_not_it_is_applied(site, how):
     assert site.uid("Job", "task") == uid
 
 
-def test_its_job_gets_no_ttl_from_the_rollout_that_is_given_up(site):
-    estate = site.estate("shop", [STUCK, task(ttl=0, ours="PreApply"), annotated(REST, wave=1)])
+@pytest.mark.parametrize("policy", [{}, {"argo_policy": "HookSucceeded"}])
+def test_its_job_outlives_the_rollout_that_is_given_up(site, policy):
+    estate = site.estate("shop", [STUCK, task(ttl=0, argo="PreSync", **policy), annotated(REST, wave=1)])
     eventually(lambda: site.get("Deployment", "web"))
     uid = site.uid("Job", "task")
     estate.declare([task(ttl=0, wave=2), annotated(REST, wave=1)]).settled()
@@ -53,3 +54,11 @@ def test_another_estate_that_adopts_it_is_its_only_owner(site):
     assert (site.uid("Job", "task"), TTL in site.get("Job", "task")["spec"]) == (uid, False)
     new.declare([config_map("new")]).settled()
     assert site.get("Job", "task") is None
+
+
+def test_an_adoption_that_fails_recreates_nothing(site):
+    _, uid = after_the_hook(site)
+    new = site.estate("new", [task("task:2")], policy={"existing": "Adopt"}, validation="None")
+    new.refused("ApplyFailed")
+    new.reconcile().reconcile().refused("ApplyFailed")
+    assert site.uid("Job", "task") == uid

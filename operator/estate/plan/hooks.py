@@ -1,7 +1,7 @@
 """One run of a hook: what is sent, what becomes of an object in its way, and how it has ended."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 
@@ -87,6 +87,15 @@ def record_of(declared: Declared, identity: Identity, phase: Phase, run: str, no
         deleted_when=list(declared.hook.deleted_when) or None,
         ttl=body_of(declared, run)[1],
     )
+
+
+def left_behind(runs: Iterable[HookRun], members: Collection[Identity]) -> list[HookRun]:
+    """Those to clean up when a revision with these members replaces their rollout."""
+    return [
+        each.model_copy(update={"ttl": None}) if each.object.identity in members else each
+        for each in runs
+        if each.object.identity not in members or (is_task(each.object.identity) and each.state != SUCCEEDED)
+    ]
 
 
 def has_our_ttl(live: Observed, manager: str) -> bool:

@@ -136,8 +136,9 @@ def _foreign_controller(estate: EstateRef, declared: Declared, target: Observed)
 
 
 def ran_as_a_hook(target: Observed, estate: EstateRef) -> bool:
+    """An adoption that has failed leaves another Estate's mark in our entry."""
     entry = target.entry(marker.manager_name(estate))
-    return entry is not None and f'"f:{marker.HOOK_RUN}"' in entry.fields
+    return entry is not None and not entry.pending and f'"f:{marker.HOOK_RUN}"' in entry.fields
 
 
 def _made_an_owner(payload: bytes, estate: EstateRef) -> bool:

@@ -125,7 +125,8 @@ async def _advance(this: Pass, declared: Declared, phase: Phase, members: Collec
 
 async def _judged(this: Pass, declared: Declared, record: HookRun, live: Json | None) -> HookRun:
     if live is None:
-        return record.model_copy(update={"state": hooks.FAILED, "message": "it was deleted before it had ended"})
+        gone = "it was deleted before it had ended, or another Estate has adopted it"
+        return record.model_copy(update={"state": hooks.FAILED, "message": gone})
     health = await this.state.health.health_of(this.subject, this.client, live)
     state = hooks.state_of(declared, live, health)
     said = one_line(mask(health.message, secrets_of(declared)).rstrip("."), 400) or "it has not ended"

@@ -155,11 +155,9 @@ def continues(this: Pass, revision: Revision) -> bool:
 
 
 async def _begin_rollout(this: Pass, revision: Revision, order: Ordering | None) -> None:
-    """In the place of the open one. An object that was a hook of that one, and is a member now, stays."""
+    """In the place of the open one. A hook of that one that is a member now stays, unless it must run again."""
     state, members = this.state.rollout, revision.desired.objects
-    others = [each for each in state.runs if each.object.identity not in members or hooks.is_task(each.object.identity)]
-    others = [each.model_copy(update={"ttl": None}) if each.object.identity in members else each for each in others]
-    await hook_runs.clean_up(this, others, stop=True)
+    await hook_runs.clean_up(this, hooks.left_behind(state.runs, members), stop=True)
     owes_hooks = rollouts.owes_hooks(state.open)
     state.end()
     if order and order.takes_turns:
