@@ -140,3 +140,19 @@ def test_a_deletion_releases_all_if_what_is_to_be_kept_cannot_be_marked(site):
         estate.delete()
     assert site.names("ConfigMap") == {"app", "precious"}
     assert "precious could not be marked" in eventually(lambda: estate.events("MarkFailed"))[0]
+
+
+@pytest.mark.parametrize("then", ["member", "dropped", "deleted"])
+def test_a_hook_that_succeeds_while_it_is_waited_for_is_not_stopped(site, then):
+    farewell = annotated(config_map("farewell"), ours="PreDelete")
+    estate = site.estate("shop", [app(), farewell]).ready().declare([app("2"), farewell, MIGRATE])
+    uid = end(site, "migrate", "Running")
+    eventually(lambda: ("migrate", "Running") in runs(estate))
+    if then == "deleted":
+        estate.delete(wait=False)
+    else:
+        estate.declare([app("3"), *[pod("migrate")] * (then == "member")])
+    eventually(lambda: "has ended" in estate.condition("Ready")["message"])
+    end(site, "migrate")
+    eventually(lambda: estate.get() is None) if then == "deleted" else estate.ready()
+    assert (site.uid("Pod", "migrate"), site.is_going("Pod", "migrate")) == (uid, False)

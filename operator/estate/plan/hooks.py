@@ -195,18 +195,26 @@ def may_delete(subject: Subject, live: Observed) -> bool:
     return not (kept or guarded or live.foreign_owners(manager))
 
 
-def state_of(declared: Declared, live: Json, health: Health) -> str:
-    kind = declared.identity.group_kind
+def state_of(live: Json, health: Health, *, is_helms: bool = False) -> str:
+    kind = Identity.of(live).group_kind
     if kind == JOB:
-        reached = {name for name, condition in conditions_of(live).items() if condition.status == "True"}
-        return FAILED if "Failed" in reached else SUCCEEDED if "Complete" in reached else RUNNING
+        return _state_of_job(live)
     if kind == POD:
         return str(phase) if (phase := dig(live, "status", "phase")) in (SUCCEEDED, FAILED) else RUNNING
-    if declared.hook.is_helms:
+    if is_helms:
         return SUCCEEDED
     return {State.CURRENT: SUCCEEDED, State.FAILED: FAILED}.get(health.state, RUNNING)
 
 
+def _state_of_job(live: Json) -> str:
+    reached = {name for name, condition in conditions_of(live).items() if condition.status == "True"}
+    return FAILED if "Failed" in reached else SUCCEEDED if "Complete" in reached else RUNNING
+
+
 def is_at_work(live: Json) -> bool:
     """Whether stopping it could cut a migration in half. A pod that never started has done nothing."""
-    return bool(dig(live, "status", "ready")) or dig(live, "status", "phase") == RUNNING
+    status = live.get("status") or {}
+    if Identity.of(live).group_kind == JOB and _state_of_job(live) == RUNNING:  # it is Complete a moment after its pod
+        done = status.get("succeeded") or dig(status, "uncountedTerminatedPods", "succeeded")
+        return bool(done or status.get("ready"))
+    return bool(status.get("ready")) or status.get("phase") == RUNNING

@@ -39,7 +39,7 @@ async def begin(this: Pass) -> None:
     """Raises Problem while a hook of the last revision is at work."""
     if hook := await hook_runs.at_work(this):
         raise Problem(Reason.DELETING, f"The delete hooks wait until {hook}, of the last revision, has ended.")
-    await hook_runs.clean_up(this, this.state.rollout.runs, stop=True)
+    await hook_runs.give_up(this)
     this.state.rollout.begin(Operation.DELETE, Position(Phase.PRE_DELETE, 0))
 
 

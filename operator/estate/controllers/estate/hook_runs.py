@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Sequence
 from datetime import datetime
 
-from estate.cluster.errors import ApiError
+from estate.cluster.errors import ApiError, UnlessForbidden
 from estate.controllers.estate.context import Pass
 from estate.engine import failures
 from estate.engine.apply.execution import Execution
@@ -85,6 +85,17 @@ async def clean_up(this: Pass, records: Sequence[HookRun], *, stop: bool = False
         this.state.rollout.record(record.model_copy(update={"removed": removing or None, "ttl": None}))
 
 
+async def give_up(this: Pass, members: Collection[Identity] = ()) -> None:
+    """Cleans up after the open rollout. A hook may have ended since it was last looked at, and is then not stopped."""
+    state = this.state.rollout
+    for record in [each for each in state.runs if each.state == hooks.RUNNING]:
+        with UnlessForbidden():
+            if live := await _runner(this).read(record):
+                health = await this.state.health.health_of(this.subject, this.client, live)
+                state.record(record.model_copy(update={"state": hooks.state_of(live, health)}))
+    await clean_up(this, hooks.left_behind(state.runs, members), stop=True)
+
+
 async def remove_ttls(this: Pass, execution: Execution) -> None:
     """Of hooks' Jobs that are now declared as members. One that went before its apply came would run again."""
     live, manager = execution.seen.live, this.subject.holder.manager
@@ -128,7 +139,7 @@ async def _judged(this: Pass, declared: Declared, record: HookRun, live: Json | 
         gone = "it was deleted before it had ended, or another Estate has adopted it"
         return record.model_copy(update={"state": hooks.FAILED, "message": gone})
     health = await this.state.health.health_of(this.subject, this.client, live)
-    state = hooks.state_of(declared, live, health)
+    state = hooks.state_of(live, health, is_helms=declared.hook.is_helms)
     said = one_line(mask(health.message, secrets_of(declared)).rstrip("."), 400) or "it has not ended"
     return record.model_copy(update={"state": state, "message": None if state == hooks.SUCCEEDED else said})
 

@@ -18,7 +18,7 @@ from estate.model.problem import Problem
 from estate.model.spec import Spec
 from estate.model.status import HistoryEntry, PlannedChange
 from estate.model.wording import listing
-from estate.plan import changes, hooks, made_up, repairs, rollouts, waves
+from estate.plan import changes, made_up, repairs, rollouts, waves
 from estate.plan.outcome import Action
 from estate.plan.rollback import Undone
 from estate.plan.status import timestamp
@@ -156,8 +156,8 @@ def continues(this: Pass, revision: Revision) -> bool:
 
 async def _begin_rollout(this: Pass, revision: Revision, order: Ordering | None) -> None:
     """In the place of the open one. A hook of that one that is a member now stays, unless it must run again."""
-    state, members = this.state.rollout, revision.desired.objects
-    await hook_runs.clean_up(this, hooks.left_behind(state.runs, members), stop=True)
+    state = this.state.rollout
+    await hook_runs.give_up(this, revision.desired.objects)
     owes_hooks = rollouts.owes_hooks(state.open)
     state.end()
     if order and order.takes_turns:
