@@ -6,7 +6,7 @@ import pytest
 
 from tests.harness.admission import policy
 from tests.harness.hooks import annotated, end, pod, runs
-from tests.harness.manifests import config_map, deployment
+from tests.harness.manifests import config_map, deployment, job
 from tests.harness.rollback import ask, outcomes
 from tests.harness.waiting import eventually
 
@@ -156,3 +156,15 @@ def test_a_hook_that_succeeds_while_it_is_waited_for_is_not_stopped(site, then):
     end(site, "migrate")
     eventually(lambda: estate.get() is None) if then == "deleted" else estate.ready()
     assert (site.uid("Pod", "migrate"), site.is_going("Pod", "migrate")) == (uid, False)
+
+
+def test_a_job_is_waited_for_while_its_pod_runs_though_that_is_not_ready(site):
+    estate = site.estate("shop", [app()]).ready().declare([app("2"), annotated(job("migrate"), ours="PreApply")])
+    [name] = eventually(lambda: site.names("Pod"))
+    end(site, name, "Running")
+    eventually(lambda: site.get("Job", "migrate")["status"].get("active"))
+    uid = site.uid("Job", "migrate")
+    estate.declare([app("3"), job("migrate")])
+    eventually(lambda: "of the last revision" in estate.condition("Ready")["message"])
+    end(site, name)
+    assert estate.ready().site.uid("Job", "migrate") == uid

@@ -211,10 +211,20 @@ def _state_of_job(live: Json) -> str:
     return FAILED if "Failed" in reached else SUCCEEDED if "Complete" in reached else RUNNING
 
 
-def is_at_work(live: Json) -> bool:
-    """Whether stopping it could cut a migration in half. A pod that never started has done nothing."""
+def pod_selector(live: Json) -> str | None:
+    """Of a Job that has pods at the moment."""
+    labels = dig(live, "spec", "selector", "matchLabels") if Identity.of(live).group_kind == JOB else None
+    return ",".join(map("=".join, labels.items())) if labels and dig(live, "status", "active") else None
+
+
+def is_at_work(live: Json, pods: Sequence[Json] | None = ()) -> bool:
+    """Whether stopping it could cut a migration in half. A pod that never started has done nothing.
+
+    `pods` are a Job's, or None if they are unknown. One that is ending is not ready, and not yet counted as succeeded.
+    """
     status = live.get("status") or {}
-    if Identity.of(live).group_kind == JOB and _state_of_job(live) == RUNNING:  # it is Complete a moment after its pod
-        done = status.get("succeeded") or dig(status, "uncountedTerminatedPods", "succeeded")
-        return bool(done or status.get("ready"))
-    return bool(status.get("ready")) or status.get("phase") == RUNNING
+    if Identity.of(live).group_kind != JOB:
+        return bool(status.get("ready")) or status.get("phase") == RUNNING
+    counted = status.get("ready") or status.get("succeeded") or dig(status, "uncountedTerminatedPods", "succeeded")
+    started = pods is None or any(dig(each, "status", "phase") in (RUNNING, SUCCEEDED) for each in pods)
+    return _state_of_job(live) == RUNNING and bool(counted or started)

@@ -55,7 +55,8 @@ async def run(this: Pass, desired: Desired | None, phase: Phase) -> None:
         problem = halted(this.estate.ref, Halt(phase, blockers))
         if problem.reason is Reason.ROLLING_OUT:
             raise Problem(Reason.DELETING, problem.message)
-        raise Problem(problem.reason, f"{problem.message.rstrip('.')}. {_WAYS_OUT}", problem.permanent)
+        advice = _WAYS_OUT if phase is Phase.PRE_DELETE else "Set spec.hooks: Skip to end the deletion without it."
+        raise Problem(problem.reason, f"{problem.message.rstrip('.')}. {advice}", problem.permanent)
     if phase is Phase.PRE_DELETE:
         state.reach(Position(Phase.DELETE, 0))
         await this.reporter.checkpoint(this.state)

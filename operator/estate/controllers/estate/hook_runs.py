@@ -107,12 +107,11 @@ async def remove_ttls(this: Pass, execution: Execution) -> None:
 async def at_work(this: Pass) -> Identity | None:
     """A hook that should not be stopped yet."""
     for record in this.state.rollout.runs:
-        if record.state == hooks.RUNNING and time.time() < _deadline(this, record):
-            live = await _runner(this).read(record)
-            if live and hooks.is_at_work(live):
-                this.client.watch_object(record.object.identity)
-                this.wake_at_dates([_deadline(this, record)])
-                return record.object.identity
+        running = record.state == hooks.RUNNING and time.time() < _deadline(this, record)
+        if running and await _runner(this).is_at_work(record):
+            this.client.watch_object(record.object.identity)
+            this.wake_at_dates([_deadline(this, record)])
+            return record.object.identity
     return None
 
 

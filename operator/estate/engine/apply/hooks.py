@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import partial
 
 from estate.cluster.api import Selection
-from estate.cluster.errors import ApiError
+from estate.cluster.errors import ApiError, UnlessForbidden
 from estate.engine import failures
 from estate.engine.apply import hook_evidence
 from estate.engine.apply.client_side import write_unforced
@@ -19,7 +19,7 @@ from estate.model.identity import Identity
 from estate.model.json import Json, dig
 from estate.model.observed import Observed
 from estate.model.problem import Reason
-from estate.model.resource import Resource
+from estate.model.resource import PODS, Resource
 from estate.model.schema import seconds
 from estate.model.status import HookRun
 from estate.plan import hooks, order
@@ -93,6 +93,16 @@ class HookRunner:
         resource = self._client.discovery.catalog.preferred.get(identity.group_kind)
         live = await self._client.account.get(resource, identity.namespace, identity.name) if resource else None
         return live if live and hooks.run_on(live) == record.run else None
+
+    async def is_at_work(self, record: HookRun) -> bool:
+        if (live := await self.read(record)) is None:
+            return False
+        if (selector := hooks.pod_selector(live)) is None:
+            return hooks.is_at_work(live)
+        for api in (self._client.account, self._client.members.api):  # nothing of the pods is shown
+            with UnlessForbidden():
+                return hooks.is_at_work(live, await api.list(PODS, Selection(live["metadata"]["namespace"], selector)))
+        return hooks.is_at_work(live, None)
 
     async def remove(self, record: HookRun) -> bool:
         """Unless it has become anybody's member, or is guarded. Raises any ApiError, and UnknownDependents."""
