@@ -4,7 +4,7 @@ import pytest
 
 from tests.harness.hooks import annotated
 from tests.harness.manifests import config_map, deployment, job
-from tests.harness.rollback import RECREATE, ask
+from tests.harness.rollback import RECREATE
 from tests.harness.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("kubelet")
@@ -62,15 +62,3 @@ def test_an_adoption_that_fails_recreates_nothing(site):
     new.refused("ApplyFailed")
     new.reconcile().reconcile().refused("ApplyFailed")
     assert site.uid("Job", "task") == uid
-
-
-def test_it_becomes_a_member_with_all_its_values_though_it_is_applied_only_if_missing(site):
-    estate = site.estate("shop", [REST, annotated(config_map("key", {"a": "1"}), ours="PreApply")]).ready()
-    uid = site.uid("ConfigMap", "key")
-    estate.declare([REST, annotated(config_map("key", {"b": "2"}), apply="IfMissing")]).ready().reconcile()
-    assert site.members_of("ConfigMap", "key") == {"shop": "owner"}
-    assert site.get("ConfigMap", "key")["data"] == {"a": "1"}
-    assert ".data.a" not in estate.status["history"][0]["changes"][0]["fields"]
-    ask(estate, 1).refused("RolledBack")
-    eventually(lambda: "rollout" not in estate.status)
-    assert site.uid("ConfigMap", "key") == uid

@@ -158,10 +158,14 @@ def test_a_hook_that_succeeds_while_it_is_waited_for_is_not_stopped(site, then):
     assert (site.uid("Pod", "migrate"), site.is_going("Pod", "migrate")) == (uid, False)
 
 
-def test_a_job_is_waited_for_while_its_pod_runs_though_that_is_not_ready(site):
+INIT = {"name": "init", "image": "task:1", "imageID": "", "ready": False, "restartCount": 0, "state": {"running": {}}}
+
+
+@pytest.mark.parametrize("status", [{"phase": "Running"}, {"initContainerStatuses": [INIT]}])
+def test_a_job_is_waited_for_while_its_pod_runs_though_that_is_not_ready(site, status):
     estate = site.estate("shop", [app()]).ready().declare([app("2"), annotated(job("migrate"), ours="PreApply")])
     [name] = eventually(lambda: site.names("Pod"))
-    end(site, name, "Running")
+    site.patch("Pod", name, {"status": status}, subresource="status")
     eventually(lambda: site.get("Job", "migrate")["status"].get("active"))
     uid = site.uid("Job", "migrate")
     estate.declare([app("3"), job("migrate")])

@@ -218,10 +218,6 @@ def claim(entries: list[Json], ours: Holder, api_version: str, paths: Iterable[P
     return without(entries, ours) + _holding(entry, _paths(entry) | set(paths))
 
 
-def marks_a_hook(path: Path) -> bool:
-    return any(path == _annotation(key) for key in (marker.HOOK_RUN, *marker.HOOK_KEYS))
-
-
 def is_marker(path: Path) -> bool:
     return len(path) == 3 and path[0] == "f:metadata" and marker.is_marker_key(path[2][2:])
 

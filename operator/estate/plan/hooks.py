@@ -224,7 +224,15 @@ def is_at_work(live: Json, pods: Sequence[Json] | None = ()) -> bool:
     """
     status = live.get("status") or {}
     if Identity.of(live).group_kind != JOB:
-        return bool(status.get("ready")) or status.get("phase") == RUNNING
+        return bool(status.get("ready")) or (status.get("phase") not in (SUCCEEDED, FAILED) and _has_started(live))
     counted = status.get("ready") or status.get("succeeded") or dig(status, "uncountedTerminatedPods", "succeeded")
-    started = pods is None or any(dig(each, "status", "phase") in (RUNNING, SUCCEEDED) for each in pods)
+    started = pods is None or any(map(_has_started, pods))
     return _state_of_job(live) == RUNNING and bool(counted or started)
+
+
+def _has_started(pod: Json) -> bool:
+    """It is Pending while its init containers run."""
+    phase, inits = dig(pod, "status", "phase"), dig(pod, "status", "initContainerStatuses") or ()
+    states = (each.get("state") or {} for each in inits)
+    initializing = any("running" in each or dig(each, "terminated", "exitCode") == 0 for each in states)
+    return phase in (RUNNING, SUCCEEDED) or (phase == "Pending" and initializing)

@@ -77,9 +77,9 @@ def make(
         if target and declared.timing.mode is ApplyMode.IF_MISSING and target.deleted_at is None and not obstacle:
             # Only a change of role takes a write. Without it, the wrong Estate would delete the object.
             steps_back = declared.role is Role.CONTRIBUTOR and target.estates.get(estate) is Role.OWNER
-            was_a_hook = decision is Action.UPDATE and not target.role(estate) and ran_as_a_hook(target, estate)
-            writes = decision is Action.JOIN or steps_back or was_a_hook
-            declared, decision = (marker_only(declared), decision) if writes else (declared, APPLIED)
+            declared, decision = (
+                (marker_only(declared), decision) if decision is Action.JOIN or steps_back else (declared, APPLIED)
+            )
         if isinstance(decision, Outcome):
             outcomes[identity] = decision
         else:

@@ -52,8 +52,6 @@ async def before_apply(
         )
     held = entries.held_in(changed).get(ours, set())
     dropped = {path for path in held if fields.lookup(body, path) is fields.MISSING}
-    if step.action is Action.UPDATE and step.declared.role is marker.Role.OWNER:  # it may have been a hook
-        dropped = {path for path in dropped if not entries.marks_a_hook(path)}
     keep_all = _removes_nothing(step, entries.held_in(before).get(ours, set()))
     return await kept_fields.handed_over(live, changed, dropped, keep_all=keep_all) if dropped else changed
 
@@ -88,8 +86,6 @@ async def as_it_would_be(
         return after
     result = copy.deepcopy(after)
     for path in (path for path in ours_then - ours_planned if fields.lookup(live, path) is not fields.MISSING):
-        if len(path) == 2 and path[:1] in entries.CONTENTS:  # the map has gone with its last key
-            result.setdefault(path[0].removeprefix("f:"), {})
         if path[-1].startswith("f:") and isinstance(parent := fields.lookup(result, path[:-1]), dict):
             parent[path[-1].removeprefix("f:")] = fields.lookup(live, path)
     held = entries.held_in(planned) | {ours: entries.held_fields(after).get(ours, set())}
