@@ -4,6 +4,7 @@ import pytest
 
 from tests.harness import manifests
 from tests.harness.ducks import ADDRESS, NUMBER, TEMPLATE, crd, deployment, fields, install
+from tests.harness.hooks import annotated
 from tests.harness.manifests import config_map, manifest
 from tests.harness.waiting import eventually
 
@@ -170,3 +171,34 @@ def test_a_target_that_fails_delays_only_what_could_be_made_of_it(site, new_site
     for place, name in ((site, "web-made"), (other, "unlike")):
         place.estate("shop", [KEEP, config_map(name)]).ready().declare([KEEP]).settled()
         assert place.get("ConfigMap", name) is None
+
+
+@pytest.mark.parametrize("earlier", ["shop", "old"])
+def test_output_that_is_applied_only_if_missing_stays_when_its_kind_leaves_the_duck_type(site, earlier):
+    site.grant_everything()
+    define(site, "Function", SCHEMA, CLAIMS)
+    eventually(lambda: listed(site, ADDRESSABLES) == {"Function": None})
+    function(site, "hello", "https://one")
+    entry = DERIVED | {"create": annotated(DERIVED["create"], apply="IfMissing")}
+    old = site.estate(earlier, [OWN, config_map("hello-url", {"url": "first"})]).settled()
+    estate = old if earlier == "shop" else site.estate("shop", [OWN]).settled()
+    estate.declare([OWN], forEach=[entry]).settled()
+    old.declare([OWN]).settled()
+    unlabelled = {"metadata": {"labels": dict.fromkeys(CLAIMS)}}
+    site.kube.patch("CustomResourceDefinition", f"functions.{site.group}", "", unlabelled)
+    estate.holds(TargetUnknown=["hello-url"])
+    assert site.get("ConfigMap", "hello-url")["data"] == {"url": "first"}
+    estate.declare(forEach=[]).settled()
+    assert site.get("ConfigMap", "hello-url") is None
+
+
+def test_the_marks_of_such_output_go_with_a_withdrawal(site):
+    site.grant_everything()
+    define(site, "Function", SCHEMA, CLAIMS)
+    function(site, "hello", "https://one")
+    site.estate("other", [config_map("hello-url", {"url": "first"})]).settled()
+    before = site.get("ConfigMap", "hello-url")["metadata"]["annotations"]
+    estate = site.estate("shop", [OWN], forEach=[DERIVED | {"create": annotated(DERIVED["create"], apply="IfMissing")}])
+    eventually(lambda: "estate.dev/made-for" in site.get("ConfigMap", "hello-url")["metadata"]["annotations"])
+    estate.declare(forEach=[]).settled()
+    assert site.get("ConfigMap", "hello-url")["metadata"]["annotations"] == before

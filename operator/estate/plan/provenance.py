@@ -7,11 +7,14 @@ from typing import NamedTuple, Self
 
 import orjson
 
+from estate.model import marker
 from estate.model.identity import EstateRef, Identity
 from estate.model.json import Json, encode
 from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.spec import ForEach
+from estate.plan.annotations import ApplyMode
+from estate.plan.desired import Declared
 
 MOST_SOURCES = 32  # any number of targets may make the same object, and an annotation is not of any size
 
@@ -83,3 +86,12 @@ class Past:
 
     def sources(self, identity: Identity) -> tuple[OutputSource, ...]:
         return self.output[identity].sources if identity in self.output else ()
+
+
+def outdated(estate: EstateRef, declared: Declared, live: Observed) -> Json:
+    """The annotations that an output lacks, if no apply will bring them."""
+    if declared.timing.mode is not ApplyMode.IF_MISSING or not declared.role is live.role(estate) is Role.OWNER:
+        return {}
+    annotations, key = declared.body()["metadata"]["annotations"], marker.provenance_key(estate)
+    is_current = live.made_for and live.provenance(estate) == annotations[key]
+    return {} if is_current else {each: annotations[each] for each in (key, marker.MADE_FOR)}

@@ -77,7 +77,8 @@ class Leaver:
     async def _let_go(self, resource: Resource, live: Json, departure: Departure) -> Json:
         """Of the fields that must keep their value when ours go."""
         ours = self._subject.holder
-        managed, held = handover.convertible_entries(self._client, live), entries.held_fields(live).get(ours, set())
+        managed = entries.take_updates(handover.convertible_entries(self._client, live), ours)
+        held = entries.held_fields(live).get(ours, set()) | entries.held_in(managed).get(ours, set())
         rest = await self._kept_fields.handed_over(
             live, managed, held, departure.orphan.claimed_by, departure.unanswered, keep_all=entries.PENDING in held
         )
