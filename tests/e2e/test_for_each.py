@@ -199,6 +199,23 @@ def test_the_marks_of_such_output_go_with_a_withdrawal(site):
     site.estate("other", [config_map("hello-url", {"url": "first"})]).settled()
     before = site.get("ConfigMap", "hello-url")["metadata"]["annotations"]
     estate = site.estate("shop", [OWN], forEach=[DERIVED | {"create": annotated(DERIVED["create"], apply="IfMissing")}])
-    eventually(lambda: "estate.dev/made-for" in site.get("ConfigMap", "hello-url")["metadata"]["annotations"])
+    marks = eventually(lambda: site.get("ConfigMap", "hello-url")["metadata"]["annotations"].keys() - before.keys())
+    assert "estate.dev/made-for" not in marks  # that would take it out of other Estates' targets
     estate.declare(forEach=[]).settled()
     assert site.get("ConfigMap", "hello-url")["metadata"]["annotations"] == before
+
+
+def test_output_stays_for_a_new_target_that_gives_its_name_and_lacks_a_path(site):
+    site.grant_everything()
+    define(site, "Function", SCHEMA, CLAIMS)
+    kind, named = f"Function.{site.group}", {"metadata": {"name": "${target.metadata.labels.app}-url"}}
+    for name, app, url in [("old", "api", "https://one"), ("other", "other", "https://one"), ("new", "api", None)]:
+        function(site, name, url)
+        site.patch(kind, name, {"metadata": {"labels": {"app": app}}})
+    estate = site.estate("shop", [OWN], forEach=[DERIVED | {"create": DERIVED["create"] | named}])
+    uid = eventually(lambda: site.uid("ConfigMap", "other-url") and site.uid("ConfigMap", "api-url"))
+    site.delete(kind, "old"), site.delete(kind, "other")
+    eventually(lambda: site.get("ConfigMap", "other-url") is None)
+    estate.holds(TargetUnknown=["api-url"])
+    site.patch(kind, "new", {"status": {"address": {"url": "https://two"}}})
+    assert estate.settled().site.uid("ConfigMap", "api-url") == uid

@@ -109,8 +109,8 @@ def test_a_target_that_is_not_ready_for_one_entry_still_gets_the_others():
         ([derived("misspelt")], Gap(0, "x", Reason.DEPENDENCY_NOT_READY), True),
         ([derived()], Gap(0, "x", Reason.FORBIDDEN, DEPLOYMENTS.group_kind, "team"), True),
         ([derived()], Gap(0, "x", Reason.FORBIDDEN, DEPLOYMENTS.group_kind, "other"), False),
-        ([derived()], Gap(0, "x", Reason.FORBIDDEN, Kind("batch", "Job")), False),
-        ([derived(), derived("other")], Gap(1, "x", Reason.DEPENDENCY_NOT_READY), False),
+        ([derived()], Gap(0, "x", Reason.FORBIDDEN, Kind("batch", "Job")), True),  # a Job may have that name
+        ([derived(), derived("other")], Gap(1, "x", Reason.DEPENDENCY_NOT_READY), True),
         ([sidecar()], Gap(0, "x", Reason.DEPENDENCY_NOT_READY), False),
     ],
 )

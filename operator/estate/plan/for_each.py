@@ -17,7 +17,7 @@ from estate.model.spec import Spec
 from estate.model.status import Finding, ObjectRef
 from estate.plan.desired import prepare
 from estate.plan.for_each_output import output_for
-from estate.plan.for_each_targets import Found, Gap, awaited_output, possible_output
+from estate.plan.for_each_targets import Found, Gap, awaited_output, output_pattern, possible_output
 from estate.plan.masking import one_line
 from estate.plan.provenance import OutputSource, Past, Provenance, Verb
 from estate.plan.scope import Bounds
@@ -77,6 +77,8 @@ class Expander:
         self._unsure = {  # by entry and namespace, why it may make more than is known
             (gap.entry, gap.namespace): f"spec.forEach[{gap.entry}]: {gap.message}" for gap in gaps if gap.reason
         }
+        self._unseen = dict(self._unsure)  # the same, without failures
+        self._failed_for: dict[Pattern, str] = {}
         self.untried: list[Manifest] = []  # declared objects with a contribution that they have not had before
 
     def expand(self, declared: Sequence[Manifest], found: Sequence[Found]) -> Expansion:
@@ -110,7 +112,10 @@ class Expander:
         awaited = dict(awaited_output(self._entries, placed, found, self._bounds, self._catalog))
         unsure = possible_output(self._entries, awaited, self._unsure)
         dropped = sorted(self._past.owned - own - made.keys()) if unsure else ()
-        maybe = {each: one_line(why) for each in dropped for pattern, why in unsure.items() if pattern.matches(each)}
+        # Earlier output goes by exact names, so that one failing target does not hold that of all that have gone.
+        made_before = [i for i in sorted(absent - kept.keys()) if self._past.was_made(i)]
+        likely = possible_output(self._entries, awaited, self._unseen) | self._failed_for
+        maybe = _matching(dropped, unsure) | _matching(made_before, likely)
         return Expansion(manifests, frozenset(made), kept | replaced | maybe, failures, retry, frozenset(unsure))
 
     def _outputs(self, found: Sequence[Found], own: set[Identity]) -> dict[Verb, dict[Identity, list[_Output]]]:
@@ -137,6 +142,8 @@ class Expander:
                 except Problem as problem:
                     self._fail(output, problem.message, problem.reason)
                     self._unsure[each.entry, identity.namespace] = self._stuck[verb, identity]
+                    if entry.create:
+                        self._failed_for[output_pattern(entry.create, target)] = self._stuck[verb, identity]
                 else:
                     outputs[verb][Identity.of(body)].append(replace(output, body=body))
         return outputs
@@ -227,7 +234,7 @@ class Expander:
             for output in created[identity]
         }
         return {
-            identity: f"{successor}, which replaces it, does not exist yet"
+            identity: f"{successor}, which replaces it, is no member yet. If it never will be, delete this by hand"
             for identity in sorted(absent)
             for source in self._past.sources(identity)
             if source.verb is Verb.CREATE and (successor := new.get((source.target, identity.group_kind)))
@@ -255,3 +262,7 @@ class Expander:
         resource = self._catalog.preferred.get(identity.group_kind)
         namespace = str(identity.namespace or self._bounds.default_namespace)
         return identity._replace(namespace=namespace if resource is None or resource.namespaced else "")
+
+
+def _matching(objects: Sequence[Identity], patterns: Mapping[Pattern, str]) -> dict[Identity, str]:
+    return {each: one_line(why) for each in objects for pattern, why in patterns.items() if pattern.matches(each)}

@@ -93,6 +93,11 @@ def possible_output(
     }
 
 
+def output_pattern(create: Json, target: Json) -> Pattern:
+    """For a target that the entry fails for. It is the exact name, if the target gives that."""
+    return pattern_of(_name_for(create, target) or create, Identity.of(target).namespace)
+
+
 def _would_be_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
     """For a manifest, which may be malformed."""
     labels, annotations = (body["metadata"].get(name) or {} for name in ("labels", "annotations"))

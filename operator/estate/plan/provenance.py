@@ -80,18 +80,22 @@ class Past:
         for member in members:
             if (text := member.provenance(estate)) is not None:
                 output[member.identity] = Provenance.parse(text)
-            if member.role(estate) is Role.OWNER and not member.made_for:
+            made = text is not None and any(each.verb is Verb.CREATE for each in output[member.identity].sources)
+            if member.role(estate) is Role.OWNER and not (member.made_for or made):
                 owned.add(member.identity)
         return cls(output, frozenset(owned))
+
+    def was_made(self, identity: Identity) -> bool:
+        return any(each.verb is Verb.CREATE for each in self.sources(identity))
 
     def sources(self, identity: Identity) -> tuple[OutputSource, ...]:
         return self.output[identity].sources if identity in self.output else ()
 
 
 def outdated(estate: EstateRef, declared: Declared, live: Observed) -> Json:
-    """The annotations that an output lacks, if no apply will bring them."""
+    """The annotation that an output lacks, if no apply will bring it. With `made-for`, it would be nobody's target."""
     if declared.timing.mode is not ApplyMode.IF_MISSING or not declared.role is live.role(estate) is Role.OWNER:
         return {}
-    annotations, key = declared.body()["metadata"]["annotations"], marker.provenance_key(estate)
-    is_current = live.made_for and live.provenance(estate) == annotations[key]
-    return {} if is_current else {each: annotations[each] for each in (key, marker.MADE_FOR)}
+    key = marker.provenance_key(estate)
+    text = declared.body()["metadata"]["annotations"][key]
+    return {} if live.provenance(estate) == text else {key: text}
