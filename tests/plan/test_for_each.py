@@ -230,3 +230,26 @@ def test_it_may_make_the_output_of_a_target_that_its_head_changes_or_whose_kind_
     live, declared = [target("web", "first"), target("api", "same")], [target("web", "second"), target("api", "same")]
     expansion = expand([entry], live, declared=[*declared, widget])
     assert set(map(str, expansion.may_make)) == {"ConfigMap/team/second", "ConfigMap/team/third"}
+
+
+WORKER = {"duck": "pods", "create": deployment("${target.metadata.name}-worker", "team", {})}
+WEB_WORKER = WEB._replace(name="web-worker")
+
+
+def test_a_dropped_manifest_stays_while_an_entry_fails_to_make_it_because_it_is_a_target():
+    first = expand([], [], declared=[target("web-worker")])
+    second = expand([WORKER], [target("web"), target("web-worker")], after=first)
+    assert "is a target itself" in second.kept[WEB_WORKER]
+    assert any(each.matches(WEB_WORKER) for each in second.may_make)
+
+
+def test_another_estates_made_for_does_not_end_the_hold_on_a_dropped_manifest():
+    metadata = {"name": "web", "annotations": {marker.MADE_FOR: "apps/Deployment/team/web"}}
+    first = expand([], [], declared=[{"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}])
+    assert WEB_MAP in expand([derived()], [], after=first, gaps=[Gap(0, "x", Reason.DEPENDENCY_NOT_READY)]).kept
+
+
+def test_output_is_no_target_of_its_own_estate_even_without_made_for():
+    first = expand([WORKER], [target("web")])
+    assert expand([WORKER, sidecar()], [target("web"), target("web-worker")], after=first).made == {WEB, WEB_WORKER}
+    assert not expand([WORKER, sidecar()], [target("web-worker")], after=first).made

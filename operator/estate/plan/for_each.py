@@ -16,7 +16,7 @@ from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Finding, ObjectRef
 from estate.plan.desired import prepare
-from estate.plan.for_each_output import output_for
+from estate.plan.for_each_output import output_for, pattern_of
 from estate.plan.for_each_targets import Found, Gap, awaited_output, output_pattern, possible_output
 from estate.plan.masking import one_line
 from estate.plan.provenance import OutputSource, Past, Provenance, Verb
@@ -84,15 +84,20 @@ class Expander:
     def expand(self, declared: Sequence[Manifest], found: Sequence[Found]) -> Expansion:
         placed = [(manifest, self._identity(manifest.body())) for manifest in declared]
         own = {identity for _, identity in placed}
+        found = [self._without_output(each, own) for each in found]
         targets = {Identity.of(target) for each in found for target in each.targets}
         outputs = self._outputs(found, own)
 
         made: dict[Identity, Manifest] = {}
         for identity, group in outputs[Verb.CREATE].items():
-            if identity in own or identity in targets:
-                taken = "the source declares" if identity in own else "is a target itself"
+            if identity in own:
                 for output in group:
-                    self._fail(output, f"it would make {identity}, which {taken}. Give it another name")
+                    self._fail(output, f"it would make {identity}, which the source declares. Give it another name")
+            elif identity in targets:
+                advice = "Give it another name, or make that object stop matching"
+                for output in group:
+                    self._fail(output, f"it would make {identity}, which is a target itself. {advice}")
+                    self._may_yet_make(output, pattern_of(output.body, identity.namespace))
             elif created := self._create(identity, group):
                 made[identity] = created
         for identity, group in outputs[Verb.CONTRIBUTE].items():
@@ -118,6 +123,11 @@ class Expander:
         maybe = _matching(dropped, unsure) | _matching(made_before, likely)
         return Expansion(manifests, frozenset(made), kept | replaced | maybe, failures, retry, frozenset(unsure))
 
+    def _without_output(self, found: Found, own: set[Identity]) -> Found:
+        """What is applied only if it is missing may lack `made-for`."""
+        is_output = self._past.was_made
+        return replace(found, targets=[t for t in found.targets if (i := Identity.of(t)) in own or not is_output(i)])
+
     def _outputs(self, found: Sequence[Found], own: set[Identity]) -> dict[Verb, dict[Identity, list[_Output]]]:
         outputs: dict[Verb, dict[Identity, list[_Output]]] = {verb: defaultdict(list) for verb in Verb}
         for each in found:
@@ -141,9 +151,8 @@ class Expander:
                     body = output_for(entry, target, self._estate, self._bounds, self._catalog)
                 except Problem as problem:
                     self._fail(output, problem.message, problem.reason)
-                    self._unsure[each.entry, identity.namespace] = self._stuck[verb, identity]
                     if entry.create:
-                        self._failed_for[output_pattern(entry.create, target)] = self._stuck[verb, identity]
+                        self._may_yet_make(output, output_pattern(entry.create, target))
                 else:
                     outputs[verb][Identity.of(body)].append(replace(output, body=body))
         return outputs
@@ -225,6 +234,10 @@ class Expander:
         reference = ObjectRef.of(target, output.target_version)
         message = one_line(f"{output.place}: {complaint}.")
         self._failures.append(Finding(object=reference, reason=reason, message=message))
+
+    def _may_yet_make(self, failed: _Output, pattern: Pattern) -> None:
+        target = failed.source.target
+        self._unsure[failed.entry, target.namespace] = self._failed_for[pattern] = self._stuck[Verb.CREATE, target]
 
     def _being_replaced(self, absent: set[Identity], created: dict[Identity, list[_Output]]) -> dict[Identity, str]:
         """The server may yet refuse a new name, so the object of the old one stays until the new one exists."""

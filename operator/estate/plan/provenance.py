@@ -80,8 +80,10 @@ class Past:
         for member in members:
             if (text := member.provenance(estate)) is not None:
                 output[member.identity] = Provenance.parse(text)
-            made = text is not None and any(each.verb is Verb.CREATE for each in output[member.identity].sources)
-            if member.role(estate) is Role.OWNER and not (member.made_for or made):
+            # `made-for` alone may be another Estate's. It counts where our record is spoilt.
+            sources = output[member.identity].sources if text is not None else None
+            made = sources is not None and (member.made_for or any(each.verb is Verb.CREATE for each in sources))
+            if member.role(estate) is Role.OWNER and not made:
                 owned.add(member.identity)
         return cls(output, frozenset(owned))
 
