@@ -219,3 +219,18 @@ def test_output_stays_for_a_new_target_that_gives_its_name_and_lacks_a_path(site
     estate.holds(TargetUnknown=["api-url"])
     site.patch(kind, "new", {"status": {"address": {"url": "https://two"}}})
     assert estate.settled().site.uid("ConfigMap", "api-url") == uid
+
+
+@pytest.mark.parametrize("maker", ["shop", "other"])
+def test_former_output_loses_its_marks(site, maker):
+    site.grant_everything()
+    define(site, "Function", SCHEMA, CLAIMS)
+    function(site, "hello", "https://one")
+    entry = DERIVED | {"create": annotated(DERIVED["create"], apply="IfMissing")}
+    first = site.estate(maker, [OWN], forEach=[entry], policy={"orphans": "Release"})
+    uid = eventually(lambda: site.uid("ConfigMap", "hello-url"))
+    objects = [OWN, annotated(config_map("hello-url"), apply="IfMissing")]
+    estate = first.declare(objects, forEach=[]) if maker == "shop" else site.estate("shop", objects).settled()
+    first.declare(forEach=[]).settled()
+    metadata = estate.reconcile().site.get("ConfigMap", "hello-url")["metadata"]
+    assert (metadata["uid"], set(metadata["annotations"])) == (uid, {"estate.dev/object", "estate.dev/apply"})

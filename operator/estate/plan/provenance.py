@@ -95,9 +95,14 @@ class Past:
 
 
 def outdated(estate: EstateRef, declared: Declared, live: Observed) -> Json:
-    """The annotation that an output lacks, if no apply will bring it. With `made-for`, it would be nobody's target."""
-    if declared.timing.mode is not ApplyMode.IF_MISSING or not declared.role is live.role(estate) is Role.OWNER:
+    """The annotations that no apply will correct. It adds no `made-for`: the object may be another's target."""
+    once = declared.timing.mode is ApplyMode.IF_MISSING
+    if not (once or live.made_for) or not declared.role is live.role(estate) is Role.OWNER:
         return {}
-    key = marker.provenance_key(estate)
-    text = declared.body()["metadata"]["annotations"][key]
-    return {} if live.provenance(estate) == text else {key: text}
+    annotations, key = declared.body()["metadata"]["annotations"], marker.provenance_key(estate)
+    is_output, recorded, due = marker.MADE_FOR in annotations, live.provenance(estate), dict[str, str | None]()
+    if once and recorded != annotations.get(key) and (is_output or Past.of(estate, [live]).was_made(live.identity)):
+        due[key] = annotations.get(key)
+    if live.made_for and not is_output and all(each == estate and due for each, _ in live.provenances):
+        due[marker.MADE_FOR] = None  # nobody makes it any longer
+    return due

@@ -101,7 +101,7 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     going = [*execution.plan.orphans, *to_delete(subject.spec, strays)]
     # A fetch that fails says nothing of a newer revision. The source then cannot confirm, which holds as well.
     fetch_failed = state.source.name is None and state.source.is_head and state.source.revision is current
-    outcomes, objects = notable(execution.outcomes), execution.desired.objects
+    outcomes = notable(execution.outcomes)
     unmarked = await mark_kept(subject, this.client, state.source.marked([e.identity for e in execution.plan.orphans]))
     cause = replace(
         enforced(current, outcomes),
@@ -119,5 +119,5 @@ async def _prune(this: Pass, current: Revision, execution: Execution, found: Fin
     findings.add_pruning(this, found, decision, strays, unlisted)
     unapplied = (identity for identity, outcome in outcomes.items() if outcome.is_unapplied)
     unmarked += await mark_kept(subject, this.client, execution.desired.to_mark(unapplied))
-    unmarked += await mark_output(subject, this.client, filter(None, map(objects.get, current.expansion.made)))
+    unmarked += await mark_output(subject, this.client, execution.desired.objects.values())
     found.stuck = [*found.stuck, *unmarked]

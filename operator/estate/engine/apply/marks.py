@@ -23,10 +23,10 @@ async def mark_kept(subject: Subject, client: MemberClient, objects: Iterable[Id
     return refused
 
 
-async def mark_output(subject: Subject, client: MemberClient, made: Iterable[Declared]) -> list[Note]:
-    """For what forEach makes only if it is missing. Returns those that the server refused."""
+async def mark_output(subject: Subject, client: MemberClient, objects: Iterable[Declared]) -> list[Note]:
+    """For what has become or ceased to be the output of forEach. Returns those that the server refused."""
     refused, members = [], client.members.of(subject.ref)
-    for declared in made:
+    for declared in objects:
         if (live := members.get(declared.identity)) and (due := provenance.outdated(subject.ref, declared, live)):
             patch = {"metadata": {"uid": live.uid, "annotations": due}}
             refused += await _mark(client, live, patch, subject.holder.manager, "with its targets")
