@@ -59,6 +59,10 @@ class Provenance:
         contribution = record.get("contribution")
         return cls(sources, contribution if isinstance(contribution, dict) else None)
 
+    @property
+    def is_made(self) -> bool:
+        return any(each.verb is Verb.CREATE for each in self.sources)
+
     def text(self) -> str:
         sources = sorted(set(self.sources))[:MOST_SOURCES]
         record: Json = {"for": [source._asdict() | {"target": "/".join(source.target)} for source in sources]}
@@ -81,14 +85,13 @@ class Past:
             if (text := member.provenance(estate)) is not None:
                 output[member.identity] = Provenance.parse(text)
             # `made-for` alone may be another Estate's. It counts where our record is spoilt.
-            sources = output[member.identity].sources if text is not None else None
-            made = sources is not None and (member.made_for or any(each.verb is Verb.CREATE for each in sources))
+            made = text is not None and (member.made_for or output[member.identity].is_made)
             if member.role(estate) is Role.OWNER and not made:
                 owned.add(member.identity)
         return cls(output, frozenset(owned))
 
     def was_made(self, identity: Identity) -> bool:
-        return any(each.verb is Verb.CREATE for each in self.sources(identity))
+        return identity in self.output and self.output[identity].is_made
 
     def sources(self, identity: Identity) -> tuple[OutputSource, ...]:
         return self.output[identity].sources if identity in self.output else ()
@@ -101,7 +104,7 @@ def outdated(estate: EstateRef, declared: Declared, live: Observed) -> Json:
         return {}
     annotations, key = declared.body()["metadata"]["annotations"], marker.provenance_key(estate)
     is_output, recorded, due = marker.MADE_FOR in annotations, live.provenance(estate), dict[str, str | None]()
-    if once and recorded != annotations.get(key) and (is_output or Past.of(estate, [live]).was_made(live.identity)):
+    if once and recorded != annotations.get(key) and (is_output or Provenance.parse(recorded or "").is_made):
         due[key] = annotations.get(key)
     if live.made_for and not is_output and all(each == estate and due for each, _ in live.provenances):
         due[marker.MADE_FOR] = None  # nobody makes it any longer

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from functools import partial
 
 from estate.cluster.api import Selection
-from estate.cluster.errors import ApiError, UnlessForbidden
+from estate.cluster.errors import ApiError
 from estate.engine import failures
 from estate.engine.apply import hook_evidence
 from estate.engine.apply.client_side import write_unforced
@@ -99,10 +99,8 @@ class HookRunner:
             return False
         if (selector := hooks.pod_selector(live)) is None:
             return hooks.is_at_work(live)
-        for api in (self._client.account, self._client.members.api):  # nothing of the pods is shown
-            with UnlessForbidden():
-                return hooks.is_at_work(live, await api.list(PODS, Selection(live["metadata"]["namespace"], selector)))
-        return hooks.is_at_work(live, None)
+        pods = await self._client.list_with_either_right(PODS, Selection(live["metadata"]["namespace"], selector))
+        return hooks.is_at_work(live, pods)
 
     async def remove(self, record: HookRun) -> bool:
         """Unless it has become anybody's member, or is guarded. Raises any ApiError, and UnknownDependents."""

@@ -3,7 +3,6 @@
 from collections.abc import Collection
 
 from estate.cluster.api import Selection
-from estate.cluster.errors import UnlessForbidden
 from estate.engine.client import MemberClient
 from estate.model.identity import Identity
 from estate.model.json import Json
@@ -40,8 +39,4 @@ async def _everywhere(subject: Subject, client: MemberClient, accounts: Collecti
 
 
 async def _list(client: MemberClient, resource: Resource, namespace: str) -> list[Json] | None:
-    """Few accounts may list every binding, so the operator's own right is used then. Nothing of them is shown."""
-    for api in (client.account, client.members.api):
-        with UnlessForbidden():
-            return await api.list(resource, Selection(namespace))
-    return None
+    return await client.list_with_either_right(resource, Selection(namespace))
