@@ -12,7 +12,7 @@ from estate.model.problem import Reason
 from estate.model.resource import CONFIG_MAPS, NAMESPACES, SECRETS, Resource
 from estate.model.spec import Spec
 from estate.plan.desired import prepare
-from estate.plan.for_each import Expander, Expansion
+from estate.plan.for_each import Expander
 from estate.plan.for_each_targets import Found, Gap, is_target
 from estate.plan.provenance import Past
 from estate.plan.scope import Bounds
@@ -153,12 +153,32 @@ def test_of_two_targets_that_want_one_name_the_one_that_has_it_keeps_it():
     assert expand(entries, [target("api"), target("web")]).failures == ()
 
 
-def test_renamed_output_stays_until_its_successor_exists():
-    first = expand([derived()], [target("web")])
-    second = expand([derived(name="new")], [target("web")], after=first)
-    assert (second.kept.keys(), second.retry) == ({WEB_MAP}, True)
-    both = Expansion((*first.manifests, *second.manifests))
-    assert expand([derived(name="new")], [target("web")], after=both).kept == {}
+@pytest.mark.parametrize(
+    ("entry", "successor"),
+    [
+        (derived(name="${target.metadata.name}-2"), WEB_MAP._replace(name="web-2")),
+        ({"duck": "other", "create": derived()["create"] | {"kind": "Secret"}}, WEB_MAP._replace(kind="Secret")),
+        (sidecar(), WEB),
+    ],
+)
+def test_earlier_output_stays_until_what_its_target_gets_now_is_applied(entry, successor):
+    targets = [target("web"), target("api")]
+    second = expand([entry], targets, after=expand([derived()], targets))
+    assert (second.held({successor}).keys(), second.held(set())) == ({WEB_MAP}, {})
+
+
+@pytest.mark.parametrize("gaps", [[], [Gap(0, "x", Reason.FORBIDDEN)]])
+def test_earlier_output_stays_while_the_contribution_to_its_target_has_to(gaps):
+    first = expand([sidecar(duck="other"), derived()], [target("web")])
+    entries = [sidecar(duck="other", image="s:1" if gaps else "${target.absent}"), derived(name="new")]
+    assert WEB_MAP in expand(entries, [target("web")], after=first, gaps=gaps).kept
+    assert expand([sidecar(duck="other"), derived(name="new")], [target("web")], after=first).kept == {}
+
+
+def test_an_entry_may_yet_make_what_the_source_only_contributes_to():
+    metadata = {"name": "web", "annotations": {marker.ROLE: "contributor"}}
+    declared = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata}
+    assert any(each.matches(WEB_MAP) for each in expand([derived()], [target("web")], declared=[declared]).may_make)
 
 
 MARKED = {"spec": {"template": {"metadata": {"labels": {marker.MANAGED: "true"}}}}}

@@ -25,6 +25,8 @@ from estate.shapes.changes import Disagreement, merge
 
 MOST_STORED = 64 * 1024  # bytes of contributions to one declared object
 _PASSING = (Reason.FORBIDDEN, Reason.SOURCE_UNAVAILABLE)
+_DECLARED = "the source declares. Give it another name"
+_A_TARGET = "is a target itself. Give it another name, or make that object stop matching"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +37,13 @@ class Expansion:
     failures: tuple[Finding, ...] = ()
     retry: bool = False  # expand again soon: it waits for something that no target's event will announce
     may_make: frozenset[Pattern] = frozenset()  # of targets that a `create` entry cannot see yet, or failed for
+    successors: Mapping[Identity, set[Identity]] = field(default_factory=dict)  # of what is no longer made
+
+    def held(self, unapplied: set[Identity]) -> dict[Identity, str]:
+        """`kept`, and earlier output that may be in use until all that its targets get now is applied."""
+        awaited = {old: min(late) for old, new in self.successors.items() if (late := unapplied & new)}
+        waiting = {old: f"{new} has output for the same target, and is not applied" for old, new in awaited.items()}
+        return {**waiting, **self.kept}
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,13 +99,9 @@ class Expander:
 
         made: dict[Identity, Manifest] = {}
         for identity, group in outputs[Verb.CREATE].items():
-            if identity in own:
+            if identity in own or identity in targets:
                 for output in group:
-                    self._fail(output, f"it would make {identity}, which the source declares. Give it another name")
-            elif identity in targets:
-                advice = "Give it another name, or make that object stop matching"
-                for output in group:
-                    self._fail(output, f"it would make {identity}, which is a target itself. {advice}")
+                    self._fail(output, f"it would make {identity}, which {_DECLARED if identity in own else _A_TARGET}")
                     self._may_yet_make(output, pattern_of(output.body, identity.namespace))
             elif created := self._create(identity, group):
                 made[identity] = created
@@ -109,10 +114,9 @@ class Expander:
         ]
 
         absent = self._past.output.keys() - made.keys() - own - self._past.owned
-        kept = {identity: why for identity in sorted(absent) if (why := self._why_kept(identity))}
-        replaced = self._being_replaced(absent - kept.keys(), outputs[Verb.CREATE])
+        kept = {identity: why for identity in sorted(absent) if (why := self._why_needed(identity))}
         failures = tuple({(str(each.object), each.message): each for each in self._failures}.values())
-        retry = bool(replaced) or any(gap.reason in _PASSING for gap in self._gaps)
+        retry = any(gap.reason in _PASSING for gap in self._gaps)
         manifests = (*extended, *(made[identity] for identity in sorted(made)))
         awaited = dict(awaited_output(self._entries, placed, found, self._bounds, self._catalog))
         unsure = possible_output(self._entries, awaited, self._unsure)
@@ -121,7 +125,8 @@ class Expander:
         made_before = [i for i in sorted(absent - kept.keys()) if self._past.was_made(i)]
         likely = possible_output(self._entries, awaited, self._unseen) | self._failed_for
         maybe = _matching(dropped, unsure) | _matching(made_before, likely)
-        return Expansion(manifests, frozenset(made), kept | replaced | maybe, failures, retry, frozenset(unsure))
+        successors = self._successors(made_before, outputs)
+        return Expansion(manifests, frozenset(made), kept | maybe, failures, retry, frozenset(unsure), successors)
 
     def _without_output(self, found: Found, own: set[Identity]) -> Found:
         """What is applied only if it is missing may lack `made-for`."""
@@ -239,19 +244,22 @@ class Expander:
         target = failed.source.target
         self._unsure[failed.entry, target.namespace] = self._failed_for[pattern] = self._stuck[Verb.CREATE, target]
 
-    def _being_replaced(self, absent: set[Identity], created: dict[Identity, list[_Output]]) -> dict[Identity, str]:
-        """The server may yet refuse a new name, so the object of the old one stays until the new one exists."""
-        new = {
-            (output.source.target, identity.group_kind): identity
-            for identity in created.keys() - self._past.output.keys()
-            for output in created[identity]
-        }
-        return {
-            identity: f"{successor}, which replaces it, is no member yet. If it never will be, delete this by hand"
-            for identity in sorted(absent)
-            for source in self._past.sources(identity)
-            if source.verb is Verb.CREATE and (successor := new.get((source.target, identity.group_kind)))
-        }
+    def _successors(
+        self, earlier: Sequence[Identity], outputs: dict[Verb, dict[Identity, list[_Output]]]
+    ) -> dict[Identity, set[Identity]]:
+        """What their targets get now, of any kind and by any entry. The server may yet refuse it."""
+        gets: dict[Identity, set[Identity]] = defaultdict(set)
+        for verb in Verb if earlier else ():
+            for identity, group in outputs[verb].items():
+                for output in group:
+                    gets[output.source.target].add(identity)
+        return {old: {new for each in self._past.sources(old) for new in gets[each.target]} for old in earlier}
+
+    def _why_needed(self, identity: Identity) -> str | None:
+        """Other output for its target that has to stay as it is may still use it."""
+        targets = [source.target for source in self._past.sources(identity) if source.verb is Verb.CREATE]
+        others = (other for target in targets for other in sorted(self._past.for_target.get(target, ())))
+        return self._why_kept(identity) or next((one_line(why) for why in map(self._why_stuck, others) if why), None)
 
     def _why_kept(self, identity: Identity) -> str | None:
         if identity not in self._past.output:

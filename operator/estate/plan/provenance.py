@@ -77,6 +77,7 @@ class Past:
 
     output: dict[Identity, Provenance]
     owned: frozenset[Identity]  # members that came from the source
+    for_target: dict[Identity, set[OutputSource]]
 
     @classmethod
     def of(cls, estate: EstateRef, members: Iterable[Observed]) -> Self:
@@ -88,7 +89,10 @@ class Past:
             made = text is not None and (member.made_for or output[member.identity].is_made)
             if member.role(estate) is Role.OWNER and not made:
                 owned.add(member.identity)
-        return cls(output, frozenset(owned))
+        for_target: dict[Identity, set[OutputSource]] = {}
+        for source in (source for each in output.values() for source in each.sources):
+            for_target.setdefault(source.target, set()).add(source)
+        return cls(output, frozenset(owned), for_target)
 
     def was_made(self, identity: Identity) -> bool:
         return identity in self.output and self.output[identity].is_made

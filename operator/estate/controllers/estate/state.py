@@ -165,8 +165,8 @@ class EstateState:
         answer, latest, enforced = self.head_answer(), self.source.revision, self.applied.enforced
         if enforced is None and self.history.returned_to and not answer.doubt:
             answer = replace(answer, doubt=peers.SNAPSHOT_UNREAD)
-        if latest and latest.expansion.may_make:
-            answer = replace(answer, may_own=latest.expansion.may_make)
+        if may_own := [each.expansion.may_make for each in (latest, enforced) if each and each.expansion.may_make]:
+            answer = replace(answer, may_own=frozenset().union(*may_own))
         if enforced and enforced.owns is not answer.owns:
             answer = replace(answer, owns=answer.owns | enforced.owns)
         if suppliers := self.source.loader.suppliers:

@@ -24,11 +24,12 @@ from estate.plan.subject import Subject
 
 
 def enforced(revision: Revision, outcomes: Mapping[Identity, Outcome]) -> Enforced:
+    unapplied = {identity for identity, each in outcomes.items() if each.is_unapplied}
     return Enforced(
         revision.key,
         empty=revision.desired.objects.keys() <= revision.expansion.made,
-        incomplete=any(each.is_unapplied and i not in revision.expansion.made for i, each in outcomes.items()),
-        kept=revision.expansion.kept,
+        incomplete=not unapplied <= revision.expansion.made,
+        kept=revision.expansion.held(unapplied),
         mentions={name: identity for identity, outcome in outcomes.items() for name in outcome.mentions},
     )
 
