@@ -4,10 +4,12 @@ import pytest
 
 from tests.harness.manifests import config_map, contribution, deployment, manifest
 from tests.harness.rollback import ask
+from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 KEEP, NAME = config_map("keep"), "${target.metadata.name}"
 MADE = config_map(f"{NAME}-made")
+OF_TIER = config_map(f"{NAME}-made", {"key": "${target.metadata.labels.tier}"})
 
 
 def entry(**verb):
@@ -32,7 +34,7 @@ def test_earlier_output_stays_while_the_server_refuses_what_its_target_gets_now(
     estate = site.estate(objects=[KEEP], forEach=[entry(create=MADE)])
     eventually(lambda: site.get("ConfigMap", "web-made"))
     messages = estate.declare(forEach=[refused]).holds(TargetUnknown=["web-made"])
-    assert "web has output for the same target, and is not applied" in messages["web-made"]
+    assert "may be in use until the output to" in messages["web-made"]
     estate.declare(forEach=[sound]).settled()
     assert site.names("ConfigMap") == {"keep"}
 
@@ -48,8 +50,7 @@ def test_an_entry_whose_output_the_source_still_contributes_to_holds_the_givers_
 
 
 def test_a_failing_entry_that_a_rollback_has_restored_holds_the_delete_of_another_estate(site):
-    failing = entry(create=config_map(f"{NAME}-made", {"key": "${target.metadata.labels.tier}"}))
-    first = site.estate("first", [KEEP], forEach=[failing]).settled()
+    first = site.estate("first", [KEEP], forEach=[entry(create=OF_TIER)]).settled()
     uid = eventually(lambda: site.uid("ConfigMap", "web-made"))
     second = site.estate("second", [config_map("other"), config_map("web-made")]).settled()
     first.declare(forEach=[]).settled()
@@ -61,3 +62,30 @@ def test_a_failing_entry_that_a_rollback_has_restored_holds_the_delete_of_anothe
     site.delete("Deployment", "web")
     second.settled()
     assert site.get("ConfigMap", "web-made") is None
+
+
+def test_a_target_that_has_gone_holds_nothing_though_its_estate_awaits_approval(site):
+    site.patch("Deployment", "web", {"metadata": {"labels": {"tier": None}}})
+    giver = site.estate("giver", [KEEP, config_map("api-made")]).ready()
+    taker = site.estate("taker", [config_map("other")], forEach=[entry(create=OF_TIER)])
+    taker.refused("InvalidManifest")
+    taker.declare([config_map("other", {"key": "new"})], approval="Manual").refused("AwaitingApproval")
+    giver.declare([KEEP]).holds(Unconfirmed=["api-made"])
+    site.delete("Deployment", "web")
+    giver.settled()
+    assert site.get("ConfigMap", "api-made") is None
+
+
+def test_output_is_held_for_a_target_that_fails_while_a_commit_waits_for_a_dependency(site, git):
+    repository, files = git.repository(), {"first/a.yaml": text_of([config_map("first")]), "a/a.yaml": text_of([KEEP])}
+    repository.commit(files)
+    first = site.estate("first", source={"git": {"url": repository.url}, "path": "first"}).ready()
+    spec = {"dependsOn": [{"name": "first"}], "forEach": [entry(create=OF_TIER)], "prune": {"grace": "1h"}}
+    estate = site.estate(source={"git": {"url": repository.url}, "path": "a"}, **spec).ready()
+    site.patch("Deployment", "web", {"metadata": {"labels": {"team": None, "tier": None}}})
+    estate.holds(Grace=["web-made"])
+    first.declare(suspend=True).refused("Suspended")
+    repository.commit(files | {"README.md": "Nothing that is applied."})
+    estate.reconcile().refused("DependencyNotReady")
+    site.patch("Deployment", "web", {"metadata": {"labels": {"team": "a"}}})
+    assert "metadata.labels.tier" in estate.holds(TargetUnknown=["web-made"])["web-made"]

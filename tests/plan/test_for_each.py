@@ -13,8 +13,9 @@ from estate.model.resource import CONFIG_MAPS, NAMESPACES, SECRETS, Resource
 from estate.model.spec import Spec
 from estate.plan.desired import prepare
 from estate.plan.for_each import Expander
+from estate.plan.for_each_holds import awaiting
 from estate.plan.for_each_targets import Found, Gap, is_target
-from estate.plan.provenance import Past
+from estate.plan.provenance import MOST_SOURCES, Past
 from estate.plan.scope import Bounds
 from tests.harness.ducks import deployment
 from tests.harness.observed import entry_of
@@ -111,7 +112,9 @@ def test_a_target_that_is_not_ready_for_one_entry_still_gets_the_others():
         ([derived()], Gap(0, "x", Reason.FORBIDDEN, DEPLOYMENTS.group_kind, "other"), False),
         ([derived()], Gap(0, "x", Reason.FORBIDDEN, Kind("batch", "Job")), True),  # a Job may have that name
         ([derived(), derived("other")], Gap(1, "x", Reason.DEPENDENCY_NOT_READY), True),
-        ([sidecar()], Gap(0, "x", Reason.DEPENDENCY_NOT_READY), False),
+        ([sidecar()], Gap(0, "x", Reason.DEPENDENCY_NOT_READY), True),  # that is to replace it
+        ([sidecar()], Gap(0, "x", Reason.FORBIDDEN, Kind("batch", "Job")), False),
+        ([derived("misspelt", name="new"), derived(name="b")], Gap(0, "x", Reason.DEPENDENCY_NOT_READY), True),
     ],
 )
 def test_a_failed_look_up_keeps_exactly_the_output_that_it_might_have_found(entries, gap, kept):
@@ -164,7 +167,7 @@ def test_of_two_targets_that_want_one_name_the_one_that_has_it_keeps_it():
 def test_earlier_output_stays_until_what_its_target_gets_now_is_applied(entry, successor):
     targets = [target("web"), target("api")]
     second = expand([entry], targets, after=expand([derived()], targets))
-    assert (second.held({successor}).keys(), second.held(set())) == ({WEB_MAP}, {})
+    assert (awaiting(second.successors, {successor}).keys(), awaiting(second.successors, set())) == ({WEB_MAP}, {})
 
 
 @pytest.mark.parametrize("gaps", [[], [Gap(0, "x", Reason.FORBIDDEN)]])
@@ -173,6 +176,38 @@ def test_earlier_output_stays_while_the_contribution_to_its_target_has_to(gaps):
     entries = [sidecar(duck="other", image="s:1" if gaps else "${target.absent}"), derived(name="new")]
     assert WEB_MAP in expand(entries, [target("web")], after=first, gaps=gaps).kept
     assert expand([sidecar(duck="other"), derived(name="new")], [target("web")], after=first).kept == {}
+
+
+def test_earlier_output_stays_while_the_first_contribution_to_its_target_fails():
+    first = expand([derived()], [target("web"), target("api")])
+    assert expand([sidecar()], [target("web", image=None), target("api")], after=first).kept.keys() == {WEB_MAP}
+
+
+def test_a_misspelt_duck_type_withdraws_nothing_though_another_entry_names_the_right_one():
+    first = expand([sidecar(), sidecar("proxy", "p:1")], [target("web")])
+    entries, gap = [sidecar("proxy", "p:1"), sidecar(duck="misspelt")], Gap(1, "x", Reason.DEPENDENCY_NOT_READY)
+    second = expand(entries, [target("web")], after=first, gaps=[gap])
+    assert (second.manifests, second.kept.keys()) == ((), {WEB})
+
+
+def test_output_with_more_targets_than_its_record_names_stays_for_any_of_them():
+    targets = [target(f"w{number:02}") for number in range(MOST_SOURCES + 1)]
+    first, entries = expand([derived(name="web")], targets), [derived(name="new"), sidecar()]
+    assert WEB_MAP in expand(entries, [*targets[:-1], target("w32", image=None)], after=first).kept
+    sound = expand(entries, targets, after=first)
+    assert (sound.kept, awaiting(sound.successors, {WEB._replace(name="w32")}).keys()) == ({}, {WEB_MAP})
+
+
+@pytest.mark.parametrize("remains", [True, False])
+def test_shared_output_remembers_that_it_has_served_a_target_that_remains(remains):
+    entries, old = [derived(name="${target.metadata.labels.image}")], WEB_MAP._replace(name="old")
+    moved = [target("web", "refused")] * remains
+    first = expand(entries, [target("web", "old"), target("api", "old")])
+    second = expand(entries, [*moved, target("api", "old")], after=first)
+    third = expand(entries, [*moved, target("api", "old")], after=second)
+    last = expand(entries, [target("web", "refused")], after=third)
+    assert third.manifests == second.manifests
+    assert (old in awaiting(last.successors, {old._replace(name="refused")})) == remains
 
 
 def test_an_entry_may_yet_make_what_the_source_only_contributes_to():

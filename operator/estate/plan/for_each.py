@@ -1,4 +1,4 @@
-"""Makes manifests from targets, and says which earlier output must stay though nothing makes it now."""
+"""Makes manifests from targets."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -16,6 +16,7 @@ from estate.model.problem import Problem, Reason
 from estate.model.spec import Spec
 from estate.model.status import Finding, ObjectRef
 from estate.plan.desired import prepare
+from estate.plan.for_each_holds import Holds, Successors
 from estate.plan.for_each_output import output_for, pattern_of
 from estate.plan.for_each_targets import Found, Gap, awaited_output, output_pattern, possible_output
 from estate.plan.masking import one_line
@@ -37,13 +38,7 @@ class Expansion:
     failures: tuple[Finding, ...] = ()
     retry: bool = False  # expand again soon: it waits for something that no target's event will announce
     may_make: frozenset[Pattern] = frozenset()  # of targets that a `create` entry cannot see yet, or failed for
-    successors: Mapping[Identity, set[Identity]] = field(default_factory=dict)  # of what is no longer made
-
-    def held(self, unapplied: set[Identity]) -> dict[Identity, str]:
-        """`kept`, and earlier output that may be in use until all that its targets get now is applied."""
-        awaited = {old: min(late) for old, new in self.successors.items() if (late := unapplied & new)}
-        waiting = {old: f"{new} has output for the same target, and is not applied" for old, new in awaited.items()}
-        return {**waiting, **self.kept}
+    successors: Successors = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +72,7 @@ class Expander:
         self._past = past
         self._gaps = gaps
         self._refused = refused or {}
-        self._stuck: dict[tuple[Verb, Identity], str] = {}
+        self._holds = Holds(spec.for_each, past, gaps)
         self._failures = [
             Finding(reason=gap.reason, message=one_line(f"spec.forEach[{gap.entry}]: {gap.message}"))
             for gap in gaps
@@ -101,9 +96,9 @@ class Expander:
         for identity, group in outputs[Verb.CREATE].items():
             if identity in own or identity in targets:
                 for output in group:
-                    self._fail(output, f"it would make {identity}, which {_DECLARED if identity in own else _A_TARGET}")
-                    self._may_yet_make(output, pattern_of(output.body, identity.namespace))
-            elif created := self._create(identity, group):
+                    complaint = f"it would make {identity}, which {_DECLARED if identity in own else _A_TARGET}"
+                    self._fail(output, complaint, would_make=pattern_of(output.body, identity.namespace))
+            elif created := self._create(identity, group, targets):
                 made[identity] = created
         for identity, group in outputs[Verb.CONTRIBUTE].items():
             if identity not in own and (contributed := self._contribute(identity, group)):
@@ -114,7 +109,7 @@ class Expander:
         ]
 
         absent = self._past.output.keys() - made.keys() - own - self._past.owned
-        kept = {identity: why for identity in sorted(absent) if (why := self._why_needed(identity))}
+        kept = {identity: why for identity in sorted(absent) if (why := self._holds.why_needed(identity))}
         failures = tuple({(str(each.object), each.message): each for each in self._failures}.values())
         retry = any(gap.reason in _PASSING for gap in self._gaps)
         manifests = (*extended, *(made[identity] for identity in sorted(made)))
@@ -125,7 +120,8 @@ class Expander:
         made_before = [i for i in sorted(absent - kept.keys()) if self._past.was_made(i)]
         likely = possible_output(self._entries, awaited, self._unseen) | self._failed_for
         maybe = _matching(dropped, unsure) | _matching(made_before, likely)
-        successors = self._successors(made_before, outputs)
+        results = ((each.source.target, i) for verb in Verb for i, group in outputs[verb].items() for each in group)
+        successors = self._holds.successors(absent - kept.keys(), results)
         return Expansion(manifests, frozenset(made), kept | maybe, failures, retry, frozenset(unsure), successors)
 
     def _without_output(self, found: Found, own: set[Identity]) -> Found:
@@ -145,28 +141,25 @@ class Expander:
                 if verb is Verb.CONTRIBUTE and leaving and identity not in own:
                     continue
                 if each.departed:
-                    self._stuck[verb, identity] = (
-                        f"{identity.group_kind} is no longer a kind of {entry.duck}, but {identity} remains. "
-                        "Restore the kind, or make the object stop matching"
-                    )
+                    why = f"{identity.group_kind} is no longer a kind of {entry.duck}, but {identity} remains"
+                    self._holds.stick(verb, identity, f"{why}. Restore the kind, or make the object stop matching")
                     continue
                 source = OutputSource(entry.duck, verb, identity, each.resource.plural)
                 output = _Output(each.entry, source, target["apiVersion"], {})
                 try:
                     body = output_for(entry, target, self._estate, self._bounds, self._catalog)
                 except Problem as problem:
-                    self._fail(output, problem.message, problem.reason)
-                    if entry.create:
-                        self._may_yet_make(output, output_pattern(entry.create, target))
+                    pattern = output_pattern(entry.create, target) if entry.create else None
+                    self._fail(output, problem.message, problem.reason, pattern)
                 else:
                     outputs[verb][Identity.of(body)].append(replace(output, body=body))
         return outputs
 
-    def _create(self, identity: Identity, group: list[_Output]) -> Manifest | None:
+    def _create(self, identity: Identity, group: list[_Output], targets: set[Identity]) -> Manifest | None:
         """Of several targets that want one name for different things, the one that has it keeps it."""
         earlier = self._past.sources(identity)
         holders = {source.target for source in earlier}
-        waiting = [source for source in earlier if self._why_stuck(source)]
+        waiting = [source for source in earlier if self._holds.why_stuck(source)]
         first = next((output for output in group if output.source.target in holders), None if waiting else group[0])
         if first is None:
             return None
@@ -176,14 +169,16 @@ class Expander:
                 self._fail(
                     output, f"it would make {identity}, which {rival}. Put the target's name or kind in the name"
                 )
-        provenance = Provenance((*(output.source for output in group if output.body == first.body), *waiting))
+        sources = (*(output.source for output in group if output.body == first.body), *waiting)
+        left = holders.difference(source.target for source in sources) & targets
+        provenance = Provenance(sources, partial=bool(left) or (bool(earlier) and self._past.output[identity].partial))
         body = self._annotated(first.body, provenance, {marker.MADE_FOR: "/".join(first.source.target)})
         return Manifest(encode(body), first.place)
 
     def _contribute(self, identity: Identity, group: list[_Output]) -> Manifest | None:
         """One manager has one apply, so sending only some contributions would withdraw the others."""
         contribution = self._sum(group, group[0].body)
-        if contribution is None or self._why_kept(identity):
+        if contribution is None or self._holds.why_kept(identity):
             return None
         provenance = Provenance(tuple(output.source for output in group))
         body = self._annotated(contribution, provenance, {marker.ROLE: Role.CONTRIBUTOR.value})
@@ -203,12 +198,12 @@ class Expander:
             self._fail(group[0], f"contributions to a declared object pass the limit of {MOST_STORED // 1024} KiB")
         elif contribution and identity in self._refused:
             self._fail(group[0], self._refused[identity])
-        elif contribution and not self._why_kept(identity):
+        elif contribution and not self._holds.why_kept(identity):
             extended = self._extended(manifest, body, Provenance(tuple(each.source for each in group), contribution))
             if not earlier or earlier.contribution != contribution:
                 self.untried.append(extended)
             return extended
-        if earlier and earlier.contribution and self._why_kept(identity):
+        if earlier and earlier.contribution and self._holds.why_kept(identity):
             try:
                 extended = self._extended(manifest, body, earlier)
                 if identity in prepare([extended], self._estate, self._bounds, self._catalog).objects:
@@ -233,50 +228,21 @@ class Expander:
         annotations[marker.provenance_key(self._estate)] = provenance.text()
         return body | {"metadata": body["metadata"] | {"annotations": annotations}}
 
-    def _fail(self, output: _Output, complaint: str, reason: Reason = Reason.INVALID_MANIFEST) -> None:
+    def _fail(
+        self,
+        output: _Output,
+        complaint: str,
+        reason: Reason = Reason.INVALID_MANIFEST,
+        would_make: Pattern | None = None,
+    ) -> None:
         target, complaint = output.source.target, complaint.removesuffix(".")
-        self._stuck[output.source.verb, target] = f"{output.place} fails for {target}: {complaint}"
+        why = f"{output.place} fails for {target}: {complaint}"
+        self._holds.stick(output.source.verb, target, why)
+        if would_make:
+            self._unsure[output.entry, target.namespace] = self._failed_for[would_make] = why
         reference = ObjectRef.of(target, output.target_version)
         message = one_line(f"{output.place}: {complaint}.")
         self._failures.append(Finding(object=reference, reason=reason, message=message))
-
-    def _may_yet_make(self, failed: _Output, pattern: Pattern) -> None:
-        target = failed.source.target
-        self._unsure[failed.entry, target.namespace] = self._failed_for[pattern] = self._stuck[Verb.CREATE, target]
-
-    def _successors(
-        self, earlier: Sequence[Identity], outputs: dict[Verb, dict[Identity, list[_Output]]]
-    ) -> dict[Identity, set[Identity]]:
-        """What their targets get now, of any kind and by any entry. The server may yet refuse it."""
-        gets: dict[Identity, set[Identity]] = defaultdict(set)
-        for verb in Verb if earlier else ():
-            for identity, group in outputs[verb].items():
-                for output in group:
-                    gets[output.source.target].add(identity)
-        return {old: {new for each in self._past.sources(old) for new in gets[each.target]} for old in earlier}
-
-    def _why_needed(self, identity: Identity) -> str | None:
-        """Other output for its target that has to stay as it is may still use it."""
-        targets = [source.target for source in self._past.sources(identity) if source.verb is Verb.CREATE]
-        others = (other for target in targets for other in sorted(self._past.for_target.get(target, ())))
-        return self._why_kept(identity) or next((one_line(why) for why in map(self._why_stuck, others) if why), None)
-
-    def _why_kept(self, identity: Identity) -> str | None:
-        if identity not in self._past.output:
-            return None
-        sources = self._past.sources(identity)
-        reasons = map(self._why_stuck, sources) if sources else (gap.message for gap in self._gaps)
-        return next((one_line(reason) for reason in reasons if reason), None)
-
-    def _why_stuck(self, source: OutputSource) -> str | None:
-        # Output of a duck type that the spec no longer names may be that of an entry whose `duck` was edited.
-        renamed = all((entry.duck, Verb.of(entry)) != (source.duck, source.verb) for entry in self._entries)
-        for gap in self._gaps:
-            entry = self._entries[gap.entry]
-            there = gap.kind in (None, source.target.group_kind) and gap.namespace in ("", source.target.namespace)
-            if there and Verb.of(entry) is source.verb and (renamed or entry.duck == source.duck):
-                return f"spec.forEach[{gap.entry}]: {gap.message}"
-        return self._stuck.get((source.verb, source.target))
 
     def _identity(self, body: Json) -> Identity:
         identity = Identity.of(body)

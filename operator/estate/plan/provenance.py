@@ -42,6 +42,7 @@ class Provenance:
     sources: tuple[OutputSource, ...]
     # Only on an object that the Estate also declares. That one goes on being applied while its target fails.
     contribution: Json | None = None
+    partial: bool = False  # it has also served targets that `sources` does not name
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -55,9 +56,10 @@ class Provenance:
                 for each in record["for"]
             )
         except (ValueError, TypeError, KeyError, AttributeError):
-            return cls(())
+            return cls((), partial=True)
         contribution = record.get("contribution")
-        return cls(sources, contribution if isinstance(contribution, dict) else None)
+        partial = bool(record.get("partial")) or len(sources) >= MOST_SOURCES
+        return cls(sources, contribution if isinstance(contribution, dict) else None, partial)
 
     @property
     def is_made(self) -> bool:
@@ -68,6 +70,8 @@ class Provenance:
         record: Json = {"for": [source._asdict() | {"target": "/".join(source.target)} for source in sources]}
         if self.contribution is not None:
             record["contribution"] = self.contribution
+        if self.partial and len(sources) < MOST_SOURCES:  # a full list says so by itself
+            record["partial"] = True
         return encode(record).decode()
 
 
@@ -77,7 +81,6 @@ class Past:
 
     output: dict[Identity, Provenance]
     owned: frozenset[Identity]  # members that came from the source
-    for_target: dict[Identity, set[OutputSource]]
 
     @classmethod
     def of(cls, estate: EstateRef, members: Iterable[Observed]) -> Self:
@@ -89,10 +92,7 @@ class Past:
             made = text is not None and (member.made_for or output[member.identity].is_made)
             if member.role(estate) is Role.OWNER and not made:
                 owned.add(member.identity)
-        for_target: dict[Identity, set[OutputSource]] = {}
-        for source in (source for each in output.values() for source in each.sources):
-            for_target.setdefault(source.target, set()).add(source)
-        return cls(output, frozenset(owned), for_target)
+        return cls(output, frozenset(owned))
 
     def was_made(self, identity: Identity) -> bool:
         return identity in self.output and self.output[identity].is_made

@@ -46,7 +46,10 @@ async def start(this: Pass, latest: Revision) -> Execution:
     same_commit = latest.name == (applied.revision.name if applied.revision else status.revision)
     # A commit that changes nothing here waits too: Ready at a commit tells a dependant that all before it are.
     if (new or not same_commit) and (problem := await dependencies.unmet(this, latest.name, changes=new)):
-        raise problem if new else CommitWaits(problem)
+        if new or applied.revision is None:
+            raise problem
+        applied.accept(replace(applied.revision, expansion=latest.expansion))  # the key leaves out what it holds
+        raise CommitWaits(problem)
     execution = await planner.plan(
         subject, this.client, this.peers, latest, applied.records_for(latest), applied.paused()
     )

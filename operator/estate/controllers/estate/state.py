@@ -165,7 +165,8 @@ class EstateState:
         answer, latest, enforced = self.head_answer(), self.source.revision, self.applied.enforced
         if enforced is None and self.history.returned_to and not answer.doubt:
             answer = replace(answer, doubt=peers.SNAPSHOT_UNREAD)
-        if may_own := [each.expansion.may_make for each in (latest, enforced) if each and each.expansion.may_make]:
+        expanded = (latest, enforced) if self.history.rollback else (latest,)  # no other follows its targets
+        if may_own := [each.expansion.may_make for each in expanded if each and each.expansion.may_make]:
             answer = replace(answer, may_own=frozenset().union(*may_own))
         if enforced and enforced.owns is not answer.owns:
             answer = replace(answer, owns=answer.owns | enforced.owns)

@@ -16,6 +16,7 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
 from estate.plan import access, order
 from estate.plan.cascade import Contents
+from estate.plan.for_each_holds import awaiting
 from estate.plan.outcome import Outcome
 from estate.plan.peers import NEVER, Answer
 from estate.plan.prune_facts import Deleting, Enforced, Facts
@@ -29,7 +30,7 @@ def enforced(revision: Revision, outcomes: Mapping[Identity, Outcome]) -> Enforc
         revision.key,
         empty=revision.desired.objects.keys() <= revision.expansion.made,
         incomplete=not unapplied <= revision.expansion.made,
-        kept=revision.expansion.held(unapplied),
+        kept={**awaiting(revision.expansion.successors, unapplied), **revision.expansion.kept},
         mentions={name: identity for identity, outcome in outcomes.items() for name in outcome.mentions},
     )
 
