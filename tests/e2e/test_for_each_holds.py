@@ -89,3 +89,16 @@ def test_output_is_held_for_a_target_that_fails_while_a_commit_waits_for_a_depen
     estate.reconcile().refused("DependencyNotReady")
     site.patch("Deployment", "web", {"metadata": {"labels": {"team": "a"}}})
     assert "metadata.labels.tier" in estate.holds(TargetUnknown=["web-made"])["web-made"]
+
+
+def test_a_suspended_estate_holds_what_the_entries_of_its_rollback_could_make_of_a_new_target(site):
+    giver = site.estate("giver", [KEEP, config_map("api-made"), config_map("dropped")]).settled()
+    uid = site.uid("ConfigMap", "api-made")
+    taker = site.estate("taker", [config_map("other")], forEach=[entry(create=MADE)]).settled()
+    ask(taker.declare(forEach=[]).settled(), 1).refused("RolledBack")
+    taker.declare(suspend=True).refused("Suspended")
+    site.apply(deployment("api", labels={"team": "a"}))
+    giver.declare([KEEP]).holds(Unconfirmed=["api-made"])
+    eventually(lambda: site.get("ConfigMap", "dropped") is None)
+    taker.declare(suspend=False), giver.settled()
+    assert site.uid("ConfigMap", "api-made") == uid

@@ -412,3 +412,11 @@ def test_a_last_owner_releases_what_an_estate_without_its_label_has_applied(site
     eventually(lambda: site.members_of("ConfigMap", "shared") == {"owner": "owner"})
     owner.declare([config_map("keep")]).settled()
     assert site.get("ConfigMap", "shared")["data"] == {"key": "value", "own": "1"}
+
+
+def test_orphans_wait_for_an_object_that_its_last_owner_cannot_turn_into_a_contribution(site):
+    estate = site.estate(objects=[config_map("shared"), config_map("used")]).ready()
+    estate.declare([contribution("v1", "ConfigMap", "shared", data={"more": "1"})])
+    estate.holds(ApplyIncomplete=["used"])
+    site.estate("taker", [config_map("shared")]).ready(), estate.settled()
+    assert site.get("ConfigMap", "used") is None

@@ -15,7 +15,7 @@ from estate.plan.desired import prepare
 from estate.plan.for_each import Expander
 from estate.plan.for_each_holds import awaiting
 from estate.plan.for_each_targets import Found, Gap, is_target
-from estate.plan.provenance import MOST_SOURCES, Past
+from estate.plan.provenance import MOST_SOURCES, OutputSource, Past, Provenance, Verb
 from estate.plan.scope import Bounds
 from tests.harness.ducks import deployment
 from tests.harness.observed import entry_of
@@ -208,6 +208,27 @@ def test_shared_output_remembers_that_it_has_served_a_target_that_remains(remain
     last = expand(entries, [target("web", "refused")], after=third)
     assert third.manifests == second.manifests
     assert (old in awaiting(last.successors, {old._replace(name="refused")})) == remains
+
+
+def test_a_target_that_wants_the_name_of_held_output_fails_and_keeps_its_own():
+    entries = [derived(name="${target.metadata.labels.tier}")]
+    web, api = (deployment(name, "team", {"tier": name, "image": "s:1"}) for name in ("web", "api"))
+    changed = [deployment("web", "team", {"tier": "web"}), deployment("api", "team", {"tier": "web", "image": "s:1"})]
+    second = expand(entries, changed, after=expand(entries, [web, api]))
+    assert (second.kept.keys(), {name for name, _ in failures(second)}) == ({WEB_MAP, API_MAP}, {"web", "api"})
+
+
+def test_earlier_output_stays_while_its_target_is_an_orphan_with_the_earlier_contribution():
+    first = expand([sidecar(), derived()], [target("web")], declared=[target("web")])
+    assert expand([sidecar(), derived(name="new")], [target("web")], after=first).kept.keys() == {WEB_MAP}
+    assert expand([sidecar(), derived(name="new")], [], after=first).kept == {}
+
+
+def test_a_full_record_names_each_kind_of_target():
+    targets = [*(WEB._replace(name=f"w{n}") for n in range(MOST_SOURCES)), WEB._replace(kind="StatefulSet")]
+    text = Provenance(tuple(OutputSource("pods", Verb.CREATE, each, "") for each in targets)).text()
+    kinds = [each.target.kind for each in Provenance.parse(text).sources]
+    assert kinds == ["Deployment"] * (MOST_SOURCES - 1) + ["StatefulSet"]
 
 
 def test_an_entry_may_yet_make_what_the_source_only_contributes_to():

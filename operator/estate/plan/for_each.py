@@ -139,6 +139,8 @@ class Expander:
                 # What the source dropped is on its way out. A contribution would keep it, as a part of itself.
                 leaving = target["metadata"].get("deletionTimestamp") or identity in self._past.owned
                 if verb is Verb.CONTRIBUTE and leaving and identity not in own:
+                    if identity in self._past.owned and identity in self._past.output:
+                        self._holds.stick(verb, identity, f"{identity} is an orphan, and keeps its contribution")
                     continue
                 if each.departed:
                     why = f"{identity.group_kind} is no longer a kind of {entry.duck}, but {identity} remains"
@@ -162,6 +164,8 @@ class Expander:
         waiting = [source for source in earlier if self._holds.why_stuck(source)]
         first = next((output for output in group if output.source.target in holders), None if waiting else group[0])
         if first is None:
+            for output in group:
+                self._fail(output, f"it would make {identity}, which stays for {waiting[0].target} while that fails")
             return None
         for output in group:
             if output.body != first.body:

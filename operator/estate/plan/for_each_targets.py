@@ -93,6 +93,11 @@ def possible_output(
     }
 
 
+def any_output(entries: Sequence[ForEach]) -> frozenset[Pattern]:
+    """For entries whose targets nobody follows."""
+    return frozenset(pattern_of(entry.create, ANYTHING) for entry in entries if entry.create)
+
+
 def output_pattern(create: Json, target: Json) -> Pattern:
     """For a target that the entry fails for. It is the exact name, if the target gives that."""
     return pattern_of(_name_for(create, target) or create, Identity.of(target).namespace)

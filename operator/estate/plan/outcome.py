@@ -8,6 +8,8 @@ from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
 from estate.model.problem import Reason
 
+LAST_OWNER = "LastOwner"
+
 
 class Action(StrEnum):
     CREATE = "Create"
@@ -60,8 +62,13 @@ class Outcome:
 
     @property
     def is_unapplied(self) -> bool:
-        """A contribution without a target is not: nothing is there that could still need an orphan."""
+        """A contribution that waits for its target, or for an owner of that, is not."""
         return self.standing not in (Standing.APPLIED, Standing.DRIFTED) and self.blame is not Reason.TARGET_MISSING
+
+    @property
+    def may_need_orphans(self) -> bool:
+        """The object of a last owner stays as it was. That stops no rollout, whose next wave may add an owner."""
+        return self.is_unapplied or self.reason == LAST_OWNER
 
 
 APPLIED = Outcome(Standing.APPLIED)

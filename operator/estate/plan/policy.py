@@ -17,7 +17,7 @@ from estate.model.spec import Policy
 from estate.plan.annotations import ApplyMode, timing_of
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
-from estate.plan.outcome import APPLIED, Action, Outcome, Record, Standing, failure
+from estate.plan.outcome import APPLIED, LAST_OWNER, Action, Outcome, Record, Standing, failure
 
 
 class Unapproved(Enum):
@@ -109,7 +109,7 @@ def decide(
         return Outcome(Standing.HELD, reason, f"{message}; it is applied again once it has gone", Reason.TERMINATING)
     if contributing and target.estates.get(estate) is Role.OWNER and not proven_owners(target, estate, estates):
         advice = "has no other owner, so a contribution would remove its other fields. Add an owner, or release it"
-        return failure(Reason.TARGET_MISSING, f"{declared} {advice}.", reason="LastOwner")
+        return failure(Reason.TARGET_MISSING, f"{declared} {advice}.", reason=LAST_OWNER)
     if contributing:
         return Action.UPDATE if estate in target.estates else Action.CONTRIBUTE
     if owner := _foreign_controller(estate, declared, target):

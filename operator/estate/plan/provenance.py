@@ -66,7 +66,10 @@ class Provenance:
         return any(each.verb is Verb.CREATE for each in self.sources)
 
     def text(self) -> str:
-        sources = sorted(set(self.sources))[:MOST_SOURCES]
+        every = sorted(set(self.sources))
+        # One of each kind comes first, since only this record tells that a kind has left its duck type.
+        firsts = {(each.duck, each.target.group_kind): each for each in reversed(every)}.values()
+        sources = sorted(list(dict.fromkeys([*firsts, *every]))[:MOST_SOURCES])
         record: Json = {"for": [source._asdict() | {"target": "/".join(source.target)} for source in sources]}
         if self.contribution is not None:
             record["contribution"] = self.contribution

@@ -34,6 +34,7 @@ from estate.model.status import Rendered, Status
 from estate.plan import own_inputs, parents, peers
 from estate.plan.deletion import Deletion
 from estate.plan.desired import Desired
+from estate.plan.for_each_targets import any_output
 from estate.plan.kind_change import KindChange
 from estate.plan.rendered import to_status
 from estate.plan.written import Written, is_held_alike
@@ -165,9 +166,11 @@ class EstateState:
         answer, latest, enforced = self.head_answer(), self.source.revision, self.applied.enforced
         if enforced is None and self.history.returned_to and not answer.doubt:
             answer = replace(answer, doubt=peers.SNAPSHOT_UNREAD)
-        expanded = (latest, enforced) if self.history.rollback else (latest,)  # no other follows its targets
-        if may_own := [each.expansion.may_make for each in expanded if each and each.expansion.may_make]:
-            answer = replace(answer, may_own=frozenset().union(*may_own))
+        may_own = latest.expansion.may_make if latest else frozenset()
+        if enforced and self.history.rollback:  # it follows its targets, unless the Estate stands still
+            may_own |= enforced.expansion.may_make if self.applied.revision else any_output(enforced.spec.for_each)
+        if may_own:
+            answer = replace(answer, may_own=may_own)
         if enforced and enforced.owns is not answer.owns:
             answer = replace(answer, owns=answer.owns | enforced.owns)
         if suppliers := self.source.loader.suppliers:

@@ -25,7 +25,7 @@ from estate.plan.subject import Subject
 
 
 def enforced(revision: Revision, outcomes: Mapping[Identity, Outcome]) -> Enforced:
-    unapplied = {identity for identity, each in outcomes.items() if each.is_unapplied}
+    unapplied = {identity for identity, each in outcomes.items() if each.may_need_orphans}
     return Enforced(
         revision.key,
         empty=revision.desired.objects.keys() <= revision.expansion.made,
