@@ -18,6 +18,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import aiohttp
+import uvloop
 import yaml
 from aiohttp import web
 from yarl import URL
@@ -106,7 +107,7 @@ class Proxy:
         self._unhang = asyncio.Event()
 
     def __enter__(self):
-        self._loop = asyncio.new_event_loop()
+        self._loop = uvloop.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         self._call(self._open())

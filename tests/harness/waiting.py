@@ -8,7 +8,7 @@ def eventually(check, timeout=30):
     """Polls until check() is truthy and raises no AssertionError, and returns its value."""
     __tracebackhide__ = True
     deadline = time.monotonic() + timeout
-    pause = 0.05
+    pause = 0.1
     while True:
         try:
             if value := check():
@@ -19,4 +19,4 @@ def eventually(check, timeout=30):
         if time.monotonic() >= deadline:
             raise AssertionError(f"still not true after {timeout} s. Last {last}") from cause
         time.sleep(pause)
-        pause = min(pause * 1.5, 0.25)
+        pause = min(pause * 1.3, 0.4)

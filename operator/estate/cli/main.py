@@ -1,5 +1,6 @@
 """The `estate` command. A subcommand's module is imported when it is asked for, and keeps its heavy imports inside."""
 
+import gc
 import importlib
 import os
 import sys
@@ -51,6 +52,7 @@ class _Lazy(click.Group):
                 formatter.write_dl([(name.ljust(10), each.get_short_help_str(64)) for name, each in commands.items()])
 
     def main(self, *args: Any, **settings: Any) -> Any:
+        gc.set_threshold(10_000)  # imports make many objects and no garbage
         if Path(sys.argv[0]).name == "kubectl-estate":
             settings.setdefault("prog_name", "kubectl estate")
         return super().main(*args, **settings)

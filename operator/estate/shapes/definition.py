@@ -1,6 +1,7 @@
 """From a model to its ClusterDuckType, and the ClusterDuckTypes of the built-in ducks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from functools import cache
 
 from pydantic import ValidationError
 
@@ -48,8 +49,9 @@ def manifest_of(spec: DuckTypeSpec) -> Json:
     }
 
 
-def built_in_types() -> dict[str, DuckTypeSpec]:
-    """By name."""
+@cache
+def built_in_types() -> Mapping[str, DuckTypeSpec]:
+    """By name. They are kept, since each change of a CRD asks for them."""
     replicated = [("apps/v1", "Deployment"), ("apps/v1", "ReplicaSet"), ("apps/v1", "StatefulSet")]
     workloads = [*replicated, ("apps/v1", "DaemonSet"), ("batch/v1", "Job")]
     specs = (
