@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness.manifests import config_map, contribution, deployment, manifest
+from tests.harness.manifests import binding, config_map, contribution, deployment, manifest
 from tests.harness.rollback import ask
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
@@ -59,7 +59,7 @@ def test_a_failing_entry_that_a_rollback_has_restored_holds_the_delete_of_anothe
     eventually(lambda: first.status.get("failed"))
     second.declare([config_map("other")]).holds(Unconfirmed=["web-made"])
     assert site.uid("ConfigMap", "web-made") == uid
-    site.delete("Deployment", "web")
+    first.declare([config_map("fix")])
     second.settled()
     assert site.get("ConfigMap", "web-made") is None
 
@@ -91,14 +91,23 @@ def test_output_is_held_for_a_target_that_fails_while_a_commit_waits_for_a_depen
     assert "metadata.labels.tier" in estate.holds(TargetUnknown=["web-made"])["web-made"]
 
 
-def test_a_suspended_estate_holds_what_the_entries_of_its_rollback_could_make_of_a_new_target(site):
+@pytest.mark.parametrize("stop", ["is suspended", "has no account"])
+def test_an_estate_that_stands_still_holds_what_its_rollback_could_make_of_a_new_target(site, stop):
+    site.apply(manifest("v1", "ServiceAccount", "taker"))
+    site.apply(binding("taker", "admin", site.namespace, "taker"))
     giver = site.estate("giver", [KEEP, config_map("api-made"), config_map("dropped")]).settled()
     uid = site.uid("ConfigMap", "api-made")
-    taker = site.estate("taker", [config_map("other")], forEach=[entry(create=MADE)]).settled()
+    taker = site.estate("taker", [config_map("other")], forEach=[entry(create=MADE)], serviceAccountName="taker")
+    taker.settled()
     ask(taker.declare(forEach=[]).settled(), 1).refused("RolledBack")
-    taker.declare(suspend=True).refused("Suspended")
+    if stop == "is suspended":
+        taker.declare(suspend=True).refused("Suspended")
+    else:
+        site.delete("ServiceAccount", "taker")
+        eventually(lambda: taker.condition("Ready")["reason"] != "RolledBack")
     site.apply(deployment("api", labels={"team": "a"}))
     giver.declare([KEEP]).holds(Unconfirmed=["api-made"])
     eventually(lambda: site.get("ConfigMap", "dropped") is None)
+    site.apply(manifest("v1", "ServiceAccount", "taker"))
     taker.declare(suspend=False), giver.settled()
     assert site.uid("ConfigMap", "api-made") == uid

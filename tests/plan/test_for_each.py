@@ -46,7 +46,7 @@ def spec_of(*entries):
     return Spec.model_validate({"source": {"inline": "#"}, "forEach": entries})
 
 
-def expand(entries, targets, *, after=None, declared=(), gaps=(), departed=False):
+def expand(entries, targets, *, after=None, declared=(), gaps=(), departed=()):
     """`after` is an earlier expansion. Only what it left on the objects is carried over, as after a restart."""
     spec = spec_of(*entries)
     members = []
@@ -54,7 +54,8 @@ def expand(entries, targets, *, after=None, declared=(), gaps=(), departed=False
         body = each.body()
         body["metadata"]["managedFields"] = [entry_of(ESTATE)]
         members.append(Observed.of(body))
-    found = [Found(index, DEPLOYMENTS, targets, departed) for index in range(len(entries))]
+    found = [Found(index, DEPLOYMENTS, targets) for index in range(len(entries))]
+    found += [Found(index, DEPLOYMENTS, departed, departed=True) for index in range(len(entries))]
     manifests = [Manifest(encode(body), "app.yaml:1") for body in declared]
     return Expander(ESTATE, spec, CATALOG, Past.of(ESTATE, members), gaps).expand(manifests, found)
 
@@ -124,7 +125,7 @@ def test_a_failed_look_up_keeps_exactly_the_output_that_it_might_have_found(entr
 
 def test_a_kind_that_left_the_duck_type_keeps_its_output_and_gets_no_more():
     first = expand([sidecar(), derived()], [target("web")])
-    second = expand([sidecar(), derived()], [target("web"), target("api")], after=first, departed=True)
+    second = expand([sidecar(), derived()], [], after=first, departed=[target("web"), target("api")])
     assert (second.made, second.kept.keys(), second.failures) == (set(), {WEB, WEB_MAP}, ())
 
 
@@ -218,10 +219,19 @@ def test_a_target_that_wants_the_name_of_held_output_fails_and_keeps_its_own():
     assert (second.kept.keys(), {name for name, _ in failures(second)}) == ({WEB_MAP, API_MAP}, {"web", "api"})
 
 
-def test_earlier_output_stays_while_its_target_is_an_orphan_with_the_earlier_contribution():
+def test_output_does_not_wait_for_a_target_that_leaves_with_it():
     first = expand([sidecar(), derived()], [target("web")], declared=[target("web")])
-    assert expand([sidecar(), derived(name="new")], [target("web")], after=first).kept.keys() == {WEB_MAP}
-    assert expand([sidecar(), derived(name="new")], [], after=first).kept == {}
+    assert expand([sidecar()], [target("web")], after=first).kept == {}
+
+
+def test_a_full_record_keeps_a_kind_that_has_left_the_duck_type_while_any_of_its_objects_remains():
+    entries, old = [derived(name="web")], [target(name) | {"kind": "Function"} for name in "ab"]
+    present = [target(f"w{number}") for number in range(MOST_SOURCES)]
+    first = expand(entries, [*present, *old])
+    for remaining, kinds in [(old[1:], {"Deployment", "Function"}), ([], {"Deployment"})]:
+        [body] = bodies(expand(entries, present, after=first, departed=remaining)).values()
+        record = Provenance.parse(body["metadata"]["annotations"][marker.provenance_key(ESTATE)])
+        assert {each.target.kind for each in record.sources} == kinds
 
 
 def test_a_full_record_names_each_kind_of_target():

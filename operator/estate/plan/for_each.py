@@ -8,7 +8,7 @@ from functools import reduce
 from estate.model import marker
 from estate.model.catalog import Catalog
 from estate.model.content import Manifest
-from estate.model.identity import EstateRef, Identity
+from estate.model.identity import EstateRef, Identity, Kind
 from estate.model.json import Json, encode
 from estate.model.marker import Role
 from estate.model.pattern import Pattern
@@ -83,6 +83,7 @@ class Expander:
         }
         self._unseen = dict(self._unsure)  # the same, without failures
         self._failed_for: dict[Pattern, str] = {}
+        self._departed: set[Kind] = set()  # that have left a duck type, and still have objects that match
         self.untried: list[Manifest] = []  # declared objects with a contribution that they have not had before
 
     def expand(self, declared: Sequence[Manifest], found: Sequence[Found]) -> Expansion:
@@ -139,12 +140,11 @@ class Expander:
                 # What the source dropped is on its way out. A contribution would keep it, as a part of itself.
                 leaving = target["metadata"].get("deletionTimestamp") or identity in self._past.owned
                 if verb is Verb.CONTRIBUTE and leaving and identity not in own:
-                    if identity in self._past.owned and identity in self._past.output:
-                        self._holds.stick(verb, identity, f"{identity} is an orphan, and keeps its contribution")
                     continue
                 if each.departed:
                     why = f"{identity.group_kind} is no longer a kind of {entry.duck}, but {identity} remains"
                     self._holds.stick(verb, identity, f"{why}. Restore the kind, or make the object stop matching")
+                    self._departed.add(identity.group_kind)
                     continue
                 source = OutputSource(entry.duck, verb, identity, each.resource.plural)
                 output = _Output(each.entry, source, target["apiVersion"], {})
@@ -161,7 +161,9 @@ class Expander:
         """Of several targets that want one name for different things, the one that has it keeps it."""
         earlier = self._past.sources(identity)
         holders = {source.target for source in earlier}
-        waiting = [source for source in earlier if self._holds.why_stuck(source)]
+        partial = bool(earlier) and self._past.output[identity].partial
+        unnamed = self._departed if partial else ()  # a target that has gone then stands for those that are not named
+        waiting = [each for each in earlier if self._holds.why_stuck(each) or each.target.group_kind in unnamed]
         first = next((output for output in group if output.source.target in holders), None if waiting else group[0])
         if first is None:
             for output in group:
@@ -175,7 +177,7 @@ class Expander:
                 )
         sources = (*(output.source for output in group if output.body == first.body), *waiting)
         left = holders.difference(source.target for source in sources) & targets
-        provenance = Provenance(sources, partial=bool(left) or (bool(earlier) and self._past.output[identity].partial))
+        provenance = Provenance(sources, partial=partial or bool(left))
         body = self._annotated(first.body, provenance, {marker.MADE_FOR: "/".join(first.source.target)})
         return Manifest(encode(body), first.place)
 

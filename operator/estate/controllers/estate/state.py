@@ -167,8 +167,8 @@ class EstateState:
         if enforced is None and self.history.returned_to and not answer.doubt:
             answer = replace(answer, doubt=peers.SNAPSHOT_UNREAD)
         may_own = latest.expansion.may_make if latest else frozenset()
-        if enforced and self.history.rollback:  # it follows its targets, unless the Estate stands still
-            may_own |= enforced.expansion.may_make if self.applied.revision else any_output(enforced.spec.for_each)
+        if enforced and self.history.rollback:  # a question makes only the head look for its targets
+            may_own |= any_output(enforced.spec.for_each)
         if may_own:
             answer = replace(answer, may_own=may_own)
         if enforced and enforced.owns is not answer.owns:
