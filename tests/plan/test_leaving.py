@@ -9,7 +9,7 @@ import pytest
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Owner
 from estate.plan import approval, leaving, pruning
-from estate.plan.cascade import Contents
+from estate.plan.cascade import Contents, Dependent
 from estate.plan.leaving import Grant, answer_waiver
 from estate.plan.outcome import Action
 from estate.plan.parents import Unapplied
@@ -415,3 +415,24 @@ def test_answers_given_for_a_withdrawal_do_not_count_for_a_delete():
     asking = decide(facts(SHARED, existing=[OTHER], peers=sharer, source=Answer()))
     alone = pruning.step(asking.state, facts(ONE, peers=sharer), NOW + 1)
     assert not alone.actions and OTHER in alone.questions.pending
+
+
+@pytest.mark.parametrize("cause", [Enforced("r1"), Deleting()])
+@pytest.mark.parametrize(
+    ("owner", "also_owns", "waits"),
+    [(CLAIM, [], True), (ONE, [orphan(name="theirs", estates=(OTHER,))], True), (ONE, [], False)],
+)
+def test_an_owner_waits_for_a_custom_resource_whose_own_owner_is_held(cause, owner, also_owns, waits):
+    controller = orphan("Deployment.apps", "controller")
+    data, settings = (orphan("Widget.example.com", name, owners=FOREIGN) for name in ("kept", "settings"))
+    dependents = {owner.identity: [*map(Dependent, [data, *also_owns])], controller.identity: [Dependent(settings)]}
+    given = facts(controller, owner, data, settings, dependents=dependents, existing=[OTHER], cause=cause)
+    assert fate(given) == (Action.DELETE, "Ordered" if waits else None)
+
+
+@pytest.mark.parametrize("released", [True, False])
+def test_a_claim_inside_a_namespace_does_not_hide_that_a_deleted_estate_releases_something_there(released):
+    beside = orphan(name="beside", owners=FOREIGN if released else ())
+    more = {"contents": holding(ONE, beside), "peers": CLAIMED, "spec": UNPROTECTED}
+    expected = (Action.RELEASE, None) if released else (Action.DELETE, "Claimed")
+    assert fate(facts(SPACE, ONE, beside, cause=Deleting(), **more)) == expected

@@ -96,7 +96,9 @@ class Cascades:
         """
         inside = self._inside(contents) if contents else []
         if handover := self._handover(contents, [*inside, *(each.live for each, _ in dependents)]):
-            return Cascade(handover, frozenset(), [])
+            # What is released now is nobody's later, and would not hold it once the claim has ended.
+            released = any(ours.instead_of for live in inside if (ours := self._judged.get(live.identity)))
+            return Cascade(replace(handover, lasting=released), frozenset(), [])
         obstacles = list(self._obstacles(contents, inside)) if contents else []
         obstacles += (self._dependent(each, hold) for each, hold in dependents if hold.reason != "Grace")
         blind = f"it may own members of a kind that cannot be listed: {listing(unlisted, 3)}"

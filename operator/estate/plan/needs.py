@@ -17,15 +17,23 @@ ORDER = "order"
 # Why a custom resource or a child Estate has not gone yet, where the reason of its hold does not say enough.
 _KEPT = "Kept"  # the Estate's deletion releases it instead
 _FOLLOWING = "Following"  # it goes with its owner
+_OWNER_HELD = "OwnerHeld"  # it would go with its owner, which is held for a cause of its own
 _ASKING = "Asking"  # it only waits for a round that has just begun
 _AFTER_CHILD = "Child"  # it only waits for a child Estate that is about to go
 
 
-def _cause_of(departure: Departure, hold: Hold) -> str:
+def behind_held_owners(departures: Iterable[Departure]) -> set[Identity]:
+    """What these own may stay for long. No such hold waits for another orphan, so waiting for that makes no circle."""
+    holds = ((each, each.instead_of or each.hold) for each in departures if each.owns)
+    held = (each for each, hold in holds if hold and (hold.lasting or hold.reason in ("Protected", "Claimed")))
+    return {identity for each in held for identity in each.owns}
+
+
+def _cause_of(departure: Departure, hold: Hold, owner_held: bool) -> str:
     if departure.instead_of:
         return _KEPT
     if departure.verb is Action.DELETE and departure.orphan.follows:
-        return _FOLLOWING
+        return _OWNER_HELD if owner_held else _FOLLOWING
     return _ASKING if hold.asking else _AFTER_CHILD if hold.for_child else hold.reason
 
 
@@ -37,6 +45,7 @@ class Needs:
     _children: Mapping[Identity, Collection[Identity]]  # orphaned or released, each with what it reads and acts as
     _parents: Mapping[Identity, Collection[EstateRef]]
     _orphans: Iterable[Observed]
+    _behind_held_owners: Collection[Identity]
     _way_out: str
 
     def __post_init__(self) -> None:
@@ -51,7 +60,8 @@ class Needs:
         if departure.hold and departure.hold.for_inputs:
             self._awaiting_inputs |= dict.fromkeys([departure.identity, *departure.owns], departure.hold.for_inputs)
         if self._is_awaited(departure) and (hold := departure.instead_of or departure.hold):
-            self._awaited[order.rank(departure.identity)].setdefault(_cause_of(departure, hold), departure)
+            cause = _cause_of(departure, hold, departure.identity in self._behind_held_owners)
+            self._awaited[order.rank(departure.identity)].setdefault(cause, departure)
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
         return self._child(departure), self._order(departure), self._wave(departure)
@@ -82,6 +92,8 @@ class Needs:
         before = {cause: e for cause, e in awaited if cause != _ASKING and not self._is_held_for(e, departure)}
         if follows or any(order.rank(each) < order.AWAITED_RANKS for each in departure.owns):
             before.pop(_FOLLOWING, None)  # those wait for their owners
+        if follows or any(each in self._behind_held_owners for each in departure.owns):
+            before.pop(_OWNER_HELD, None)
         if (after_child := before.pop(_AFTER_CHILD, None)) and not follows:  # the child may be its owner
             before.setdefault("Grace", after_child)
         return before

@@ -15,7 +15,7 @@ from estate.plan import backoff, leaving, order, own_inputs
 from estate.plan.cascade import TO_STAY, Cascades, Dependent
 from estate.plan.confirmation import HANDOVER_SECONDS, Asks, Confirmation
 from estate.plan.leaving import Departure, Hold, Orphan, Situation
-from estate.plan.needs import Needs
+from estate.plan.needs import Needs, behind_held_owners
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Takers
 from estate.plan.policy import other_owners, proven_owners
@@ -51,14 +51,16 @@ class Decision:
 def step(state: PruneState, facts: Facts, now: float) -> Decision:
     """An owner is judged before some of what its dependents must wait for. The step is then taken again."""
     late: dict[str, Hold] = {}
+    stuck: set[Identity] = set()
     if isinstance(facts.cause, Enforced) and facts.cause.undone:
         facts = replace(facts, peers=facts.peers.without_unapplied(facts.subject.ref))
     while True:
-        attempt = _PruneStep(state, facts, now, late)
+        attempt = _PruneStep(state, facts, now, late, stuck)
         decision = attempt.decide()
-        if not (found := attempt.late_holds(decision)):
+        found, behind = attempt.late_holds(decision), behind_held_owners(decision.departures)
+        if not found and behind <= stuck:
             return decision
-        late = late | found
+        late, stuck = late | found, stuck | behind
 
 
 def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]:
@@ -72,7 +74,9 @@ def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]
 
 
 class _PruneStep:
-    def __init__(self, state: PruneState, facts: Facts, now: float, late: Mapping[str, Hold]) -> None:
+    def __init__(
+        self, state: PruneState, facts: Facts, now: float, late: Mapping[str, Hold], stuck: set[Identity]
+    ) -> None:
         if isinstance(facts.cause, Deleting) and state.deleting_since is None:
             state = replace(state, tracks={}, grants={}, deleting_since=now)
         self._state, self._facts, self._now, self._late = state, facts, now, late
@@ -80,7 +84,7 @@ class _PruneStep:
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._claims = self._takers.claims(_at_stake(facts))
-        self._needs = Needs(subject, facts.children, facts.parents, facts.found, facts.way_out)
+        self._needs = Needs(subject, facts.children, facts.parents, facts.found, stuck, facts.way_out)
         self._cascades = Cascades(
             subject, self._needs.judged, facts.children, self._claims, facts.existing, now, facts.way_out
         )
@@ -192,7 +196,7 @@ class _PruneStep:
         if departure.hold and departure.hold.reason == "Owned" and departure.orphan.follows:
             departure = replace(departure, hold=Hold("Ordered", "it leaves after its owner"))
         if departure.hold and departure.hold.lasting:
-            departure = Departure(departure.orphan, Action.RELEASE, None, instead_of=departure.hold)
+            departure = _released(departure, departure.hold)
         orphan, verb = departure.orphan, departure.verb
         going = leaving.terminating(orphan, verb, self._at) if verb is Action.DELETE else None
         return replace(departure, hold=going or leaving.claimed(orphan, verb, self._at) or departure.hold)
@@ -206,7 +210,7 @@ class _PruneStep:
         timeout = seconds(self._subject.spec.timeout)
         if self._now < (end := since + (min(timeout, HANDOVER_SECONDS) if cause.releasing else timeout)):
             return replace(departure, hold=replace(hold, until=min(hold.until or end, end)))
-        released = Departure(departure.orphan, Action.RELEASE, None, instead_of=replace(hold, lasting=False))
+        released = _released(departure, replace(hold, lasting=False))
         return replace(released, hold=self._refused(released))
 
     def _refused(self, departure: Departure) -> Hold | None:
@@ -277,6 +281,10 @@ def _at_stake(facts: Facts) -> set[Identity]:
     believed = (live for live in facts.found if facts.subject.believes(live.identity))
     owned = (each.live for dependents in facts.dependents.values() for each in dependents)
     return {*facts.peers.inside, *(live.identity for live in (*believed, *inside, *owned))}
+
+
+def _released(departure: Departure, hold: Hold) -> Departure:
+    return Departure(departure.orphan, Action.RELEASE, None, instead_of=hold, owns=departure.owns)
 
 
 def _in_round(hold: Hold) -> bool:
