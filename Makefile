@@ -22,7 +22,7 @@ sandbox: $(READY) ## leave a control plane and the operator running; DIR=folder 
 	@$(BIN)/estate sandbox $(ARGS) $${DIR:+"$$DIR"}
 
 test: $(READY) ## run the tests; ARGS go to pytest
-	@$(BIN)/python -m compileall -q operator  # the tests start it some two hundred times
+	@$(BIN)/python -m compileall -q operator  # the tests start it many times
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 quick: $(READY) ## run the tests that need no server

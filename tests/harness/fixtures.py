@@ -9,6 +9,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from estate.sandbox.kubelet import Kubelet
 from estate.sandbox.operator import Operator
+from tests.harness.forks import ForkedOperator
 from tests.harness.git_server import GitServer
 from tests.harness.site import Site, discard
 
@@ -16,13 +17,13 @@ from tests.harness.site import Site, discard
 class RunningOperator:
     """`estate run` with the token of its own account from deploy/."""
 
-    def __init__(self, plane, *flags):
-        self._plane = plane
+    def __init__(self, plane, *flags, launcher=Operator):
+        self._plane, self._launcher = plane, launcher
         self._flags = ["--allow-source", "127.0.0.1", "--log-level", "debug", *flags]
         self.process = None
 
     def start(self):
-        self.process = Operator(self._plane, self._flags).__enter__()
+        self.process = self._launcher(self._plane, self._flags).__enter__()
         return self
 
     def stop(self):
@@ -64,7 +65,7 @@ def module_operator(control_plane, kube, *flags):
     for api in kube.list("APIService"):
         if api["spec"].get("service"):
             kube.delete("APIService", api["metadata"]["name"])
-    running = RunningOperator(control_plane, *flags).start()
+    running = RunningOperator(control_plane, *flags, launcher=ForkedOperator).start()
     yield running
     running.stop()
 

@@ -2,7 +2,6 @@
 
 import json
 import signal
-import sys
 import urllib.error
 import urllib.request
 from contextlib import ExitStack
@@ -10,16 +9,17 @@ from contextlib import ExitStack
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from estate.sandbox.processes import Family, free_port
+from estate.sandbox.operator import ESTATE
+from estate.sandbox.processes import free_port
+from tests.harness.forks import ForkingFamily
 from tests.harness.proxy import Proxy
-
-_ESTATE = (sys.executable, "-P", "-c", "from estate.cli.main import main; main(prog_name='estate')")
 
 
 class Replica:
     """A context manager. It has the token of `account`, and its log goes on across restarts."""
 
-    def __init__(self, plane, *flags, account=("estate-system", "estate-operator")):
+    def __init__(self, plane, *flags, account=("estate-system", "estate-operator"), family=ForkingFamily):
+        self._new_family = family
         self._plane = plane
         self._flags = flags
         self._account = account
@@ -30,7 +30,7 @@ class Replica:
     def __enter__(self):
         with ExitStack() as stack:
             self.proxy = stack.enter_context(Proxy(self._plane))
-            self._family = stack.enter_context(Family())
+            self._family = stack.enter_context(self._new_family())
             self.cache = self._family.folder / "cache"
             self._kubeconfig = self._family.folder / "kubeconfig"
             config = yaml.safe_load(self._plane.kubeconfig_for(*self._account).read_text())
@@ -58,7 +58,7 @@ class Replica:
         """Does not wait. `wrapper` is a command that runs its arguments."""
         places = ["--kubeconfig", self._kubeconfig, "--cache-dir", self.cache, "--listen", f"127.0.0.1:{self._port}"]
         flags = [*places, "--allow-source", "127.0.0.1", "--log-level", "debug", *self._flags]
-        self.child = self._family.start("operator", [*wrapper, *_ESTATE, "run", *flags])
+        self.child = self._family.start("operator", [*wrapper, *ESTATE, "run", *flags])
         return self
 
     def start(self):

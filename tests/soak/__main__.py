@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 
 from estate.sandbox.control_plane import ControlPlane
+from estate.sandbox.processes import Family
 from tests.harness.git_server import GitServer
 from tests.harness.kube import Kube
 from tests.harness.manifests import crd
@@ -37,7 +38,7 @@ class Soak:
         plane.install()
         kube = Kube(plane.kubeconfig)
         git = stack.enter_context(GitServer(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-        self.operator = stack.enter_context(Replica(plane, "--watch-timeout", "15")).start()
+        self.operator = stack.enter_context(Replica(plane, "--watch-timeout", "15", family=Family)).start()
         self._faults = Faults(plane, kube, self.operator, chance)
         self._fleets = [Fleet(_site(kube), chance, repository) for repository in (None, git.repository())]
         self._rollbacks = Rollbacks(_site(kube), chance, git.repository("rollbacks"))

@@ -22,6 +22,8 @@ class Operator:
     `url` is the root of /metrics and the probes. `notes` says which renderers could not be had.
     """
 
+    _family = Family
+
     def __init__(
         self,
         plane: ControlPlane,
@@ -40,7 +42,7 @@ class Operator:
         self.url = f"http://127.0.0.1:{port}"
         kubeconfig = self._plane.kubeconfig_for(OPERATOR_NAMESPACE, "estate-operator")
         with ExitStack() as stack:
-            family = stack.enter_context(Family())
+            family = stack.enter_context(self._family())
             self.bin = self._plane.programs.link(["kubectl"], family.folder / "bin")
             for name in self._renderers:
                 try:

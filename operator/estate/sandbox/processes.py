@@ -118,16 +118,21 @@ class Family:
     def start(self, name: str, command: Sequence[str | Path], environment: Mapping[str, str] | None = None) -> Child:
         log = self.folder / f"{name}.log"
         try:
-            with log.open("ab") as output:
-                process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL,
-                    stdout=output,
-                    stderr=output,
-                    env=environment,
-                    process_group=self._guard.pid,
-                )
+            process = self._spawn(command, environment, log)
         except OSError as error:
             raise SandboxError(f"cannot start {command[0]}: {error.strerror}") from error
         self._children.append(Child(name, process, log))
         return self._children[-1]
+
+    def _spawn(
+        self, command: Sequence[str | Path], environment: Mapping[str, str] | None, log: Path
+    ) -> subprocess.Popen[bytes]:
+        with log.open("ab") as output:
+            return subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env=environment,
+                process_group=self._guard.pid,
+            )
