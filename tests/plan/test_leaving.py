@@ -436,3 +436,47 @@ def test_a_claim_inside_a_namespace_does_not_hide_that_a_deleted_estate_releases
     more = {"contents": holding(ONE, beside), "peers": CLAIMED, "spec": UNPROTECTED}
     expected = (Action.RELEASE, None) if released else (Action.DELETE, "Claimed")
     assert fate(facts(SPACE, ONE, beside, cause=Deleting(), **more)) == expected
+
+
+CONTROLLER, FOLLOWER = orphan("Deployment.apps", "controller"), orphan("Widget.example.com", "kept", owners=FOREIGN)
+
+
+def owning(*pairs):
+    return {owner.identity: [*map(Dependent, owned)] for owner, *owned in pairs}
+
+
+@pytest.mark.parametrize(
+    ("answer", "reason"), [({"doubt": BROKEN}, "Ordered"), ({"as_of": NEVER}, "Grace"), ({}, None)]
+)
+def test_an_owner_waits_while_the_owner_of_another_custom_resource_lacks_an_answer(answer, reason):
+    settings = replace(WIDGET, owners=FOREIGN)
+    more = {"dependents": owning((ONE, FOLLOWER), (CONTROLLER, settings)), "peers": [peer(OTHER, ONE, **answer)]}
+    assert fate(facts(CONTROLLER, ONE, FOLLOWER, settings, **more)) == (Action.DELETE, reason)
+
+
+def test_two_owners_that_lack_an_answer_do_not_wait_for_each_other():
+    settings = replace(WIDGET, owners=FOREIGN)
+    dependents, peers = owning((ONE, FOLLOWER), (CONTROLLER, settings)), [peer(OTHER, ONE, CONTROLLER, doubt=BROKEN)]
+    given = facts(CONTROLLER, ONE, FOLLOWER, settings, dependents=dependents, peers=peers)
+    assert {each.hold.reason for each in decide(given).departures if each.owns} == {"Unconfirmed"}
+
+
+@pytest.mark.parametrize(("owner", "reason"), [(CLAIM, "Ordered"), (ONE, None)])
+def test_the_owner_of_a_controller_waits_for_a_custom_resource_whose_own_owner_is_held(owner, reason):
+    controller = replace(CONTROLLER, owners=FOREIGN)
+    given = facts(WIDGET, controller, owner, FOLLOWER, dependents=owning((owner, FOLLOWER), (WIDGET, controller)))
+    assert fate(given) == (Action.DELETE, reason)
+
+
+def test_an_approval_of_an_owner_does_not_waive_the_wait_for_its_custom_resource():
+    given = facts(CONTROLLER, CLAIM, FOLLOWER, dependents=owning((CLAIM, FOLLOWER)))
+    [hold] = (each.hold for each in decide(given).departures if each.identity == CONTROLLER.identity)
+    assert (hold.reason, hold.waives) == ("Ordered", frozenset())
+
+
+@pytest.mark.parametrize("needed", [True, False])
+def test_a_claim_on_one_dependent_does_not_hide_that_a_deleted_estate_must_release_another(needed):
+    install, controller = orphan("Install.example.com", "install"), replace(CONTROLLER, owners=FOREIGN)
+    more = {"dependents": owning((install, controller, ONE)), "peers": CLAIMED, "spec": GUARDED_WIDGETS}
+    given = facts(install, controller, ONE, *[WIDGET] * needed, cause=Deleting(), **more)
+    assert fate(given) == ((Action.RELEASE, "Grace") if needed else (Action.DELETE, "Claimed"))  # the outermost first

@@ -98,6 +98,7 @@ class Cascades:
         if handover := self._handover(contents, [*inside, *(each.live for each, _ in dependents)]):
             # What is released now is nobody's later, and would not hold it once the claim has ended.
             released = any(ours.instead_of for live in inside if (ours := self._judged.get(live.identity)))
+            released |= any(hold.lasting and hold is not TO_STAY for _, hold in dependents)
             return Cascade(replace(handover, lasting=released), frozenset(), [])
         obstacles = list(self._obstacles(contents, inside)) if contents else []
         obstacles += (self._dependent(each, hold) for each, hold in dependents if hold.reason != "Grace")

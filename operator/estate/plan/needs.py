@@ -17,24 +17,23 @@ ORDER = "order"
 # Why a custom resource or a child Estate has not gone yet, where the reason of its hold does not say enough.
 _KEPT = "Kept"  # the Estate's deletion releases it instead
 _FOLLOWING = "Following"  # it goes with its owner
-_OWNER_HELD = "OwnerHeld"  # it would go with its owner, which is held for a cause of its own
 _ASKING = "Asking"  # it only waits for a round that has just begun
 _AFTER_CHILD = "Child"  # it only waits for a child Estate that is about to go
 
 
-def behind_held_owners(departures: Iterable[Departure]) -> set[Identity]:
-    """What these own may stay for long. No such hold waits for another orphan, so waiting for that makes no circle."""
-    holds = ((each, each.instead_of or each.hold) for each in departures if each.owns)
-    held = (each for each, hold in holds if hold and (hold.lasting or hold.reason in ("Protected", "Claimed")))
-    return {identity for each in held for identity in each.owns}
-
-
-def _cause_of(departure: Departure, hold: Hold, owner_held: bool) -> str:
+def _cause_of(departure: Departure, hold: Hold) -> str:
     if departure.instead_of:
         return _KEPT
     if departure.verb is Action.DELETE and departure.orphan.follows:
-        return _OWNER_HELD if owner_held else _FOLLOWING
+        return _FOLLOWING
     return _ASKING if hold.asking else _AFTER_CHILD if hold.for_child else hold.reason
+
+
+def _takes_a_controller(departure: Departure) -> bool:
+    """Whether it might. A child Estate leaves first of all, and an approval may have waived the order."""
+    ranks = [order.rank(each) for each in (departure.identity, *departure.owns)]
+    is_exempt = departure.identity.group_kind == order.ESTATE or ORDER in departure.orphan.waived(departure.verb)
+    return departure.verb is not Action.RELEASE and max(ranks) >= order.AWAITED_RANKS and not is_exempt
 
 
 @dataclass
@@ -45,7 +44,6 @@ class Needs:
     _children: Mapping[Identity, Collection[Identity]]  # orphaned or released, each with what it reads and acts as
     _parents: Mapping[Identity, Collection[EstateRef]]
     _orphans: Iterable[Observed]
-    _behind_held_owners: Collection[Identity]
     _way_out: str
 
     def __post_init__(self) -> None:
@@ -60,8 +58,7 @@ class Needs:
         if departure.hold and departure.hold.for_inputs:
             self._awaiting_inputs |= dict.fromkeys([departure.identity, *departure.owns], departure.hold.for_inputs)
         if self._is_awaited(departure) and (hold := departure.instead_of or departure.hold):
-            cause = _cause_of(departure, hold, departure.identity in self._behind_held_owners)
-            self._awaited[order.rank(departure.identity)].setdefault(cause, departure)
+            self._awaited[order.rank(departure.identity)].setdefault(_cause_of(departure, hold), departure)
 
     def ordered(self, departure: Departure) -> tuple[Hold | None, ...]:
         return self._child(departure), self._order(departure), self._wave(departure)
@@ -91,9 +88,7 @@ class Needs:
         awaited, follows = self._awaited_before(departure).items(), departure.orphan.follows
         before = {cause: e for cause, e in awaited if cause != _ASKING and not self._is_held_for(e, departure)}
         if follows or any(order.rank(each) < order.AWAITED_RANKS for each in departure.owns):
-            before.pop(_FOLLOWING, None)  # those wait for their owners
-        if follows or any(each in self._behind_held_owners for each in departure.owns):
-            before.pop(_OWNER_HELD, None)
+            before.pop(_FOLLOWING, None)  # their owners may wait for it. See `behind_held_owners`
         if (after_child := before.pop(_AFTER_CHILD, None)) and not follows:  # the child may be its owner
             before.setdefault("Grace", after_child)
         return before
@@ -108,7 +103,7 @@ class Needs:
         if cause == "Grace":
             return Hold("Grace", f"it leaves after {first}")
         message = f"{first} may still need it, so it waits until that has gone or is released. Or {self._way_out}"
-        waives = () if NEEDS_APPROVAL & before.keys() else [ORDER]
+        waives = () if {*NEEDS_APPROVAL, _FOLLOWING} & before.keys() else [ORDER]  # the same approval may end those
         return Hold("Ordered", message, waives=frozenset(waives), lasting=cause == _KEPT)
 
     def _wave(self, departure: Departure) -> Hold | None:
@@ -127,6 +122,27 @@ class Needs:
         waiting = (each for each in inside if each and each.hold and each.hold.reason == "Grace")
         first = self._awaited_before(departure).get(_ASKING) or next(waiting, None)
         return Hold("Grace", f"it leaves after {first.identity}", asking=True) if first else None
+
+    def behind_held_owners(self) -> dict[str, Hold]:
+        """By UID, for those that are about to go, though a custom resource stays because its owner does.
+
+        Call it once all are judged. An owner that is held by then waits for none of these, so there is no circle.
+        """
+        found: dict[str, Hold] = {}
+        holds = ((each, each.instead_of or each.hold) for each in self.judged.values() if each.owns)
+        for owner, hold in sorted(((each, hold) for each, hold in holds if hold), key=lambda pair: pair[1].asking):
+            followers = (each for i in owner.owns if (each := self.judged.get(i)) and each.hold and each.orphan.follows)
+            if (first := next(filter(self._is_awaited, followers), None)) is None:
+                continue
+            if hold.reason == "Grace":
+                wait = Hold("Grace", f"it leaves after {first.identity}", asking=hold.asking)
+            else:
+                wait = Hold("Ordered", f"{first.identity} may still need it, and stays while {owner.identity} does")
+            for each in self.judged.values():
+                is_due = each.hold is None or (each.hold.asking and not hold.asking)
+                if is_due and _takes_a_controller(each) and each.excused.isdisjoint(hold.for_inputs):
+                    found.setdefault(each.orphan.live.uid, wait)
+        return found
 
     def _awaited_before(self, departure: Departure) -> dict[str, Departure]:
         ranks = range(min(order.rank(departure.identity), order.AWAITED_RANKS))

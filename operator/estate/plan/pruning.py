@@ -15,7 +15,7 @@ from estate.plan import backoff, leaving, order, own_inputs
 from estate.plan.cascade import TO_STAY, Cascades, Dependent
 from estate.plan.confirmation import HANDOVER_SECONDS, Asks, Confirmation
 from estate.plan.leaving import Departure, Hold, Orphan, Situation
-from estate.plan.needs import Needs, behind_held_owners
+from estate.plan.needs import Needs
 from estate.plan.outcome import Action
 from estate.plan.peers import NEVER, Takers
 from estate.plan.policy import other_owners, proven_owners
@@ -51,16 +51,16 @@ class Decision:
 def step(state: PruneState, facts: Facts, now: float) -> Decision:
     """An owner is judged before some of what its dependents must wait for. The step is then taken again."""
     late: dict[str, Hold] = {}
-    stuck: set[Identity] = set()
+    waits: dict[str, Hold] = {}
     if isinstance(facts.cause, Enforced) and facts.cause.undone:
         facts = replace(facts, peers=facts.peers.without_unapplied(facts.subject.ref))
     while True:
-        attempt = _PruneStep(state, facts, now, late, stuck)
+        attempt = _PruneStep(state, facts, now, late, waits)
         decision = attempt.decide()
-        found, behind = attempt.late_holds(decision), behind_held_owners(decision.departures)
-        if not found and behind <= stuck:
+        found, behind = attempt.late_holds(decision), attempt.needs.behind_held_owners()
+        if not found and behind.keys() <= waits.keys():
             return decision
-        late, stuck = late | found, stuck | behind
+        late, waits = late | found, behind | waits
 
 
 def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]:
@@ -75,18 +75,18 @@ def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]
 
 class _PruneStep:
     def __init__(
-        self, state: PruneState, facts: Facts, now: float, late: Mapping[str, Hold], stuck: set[Identity]
+        self, state: PruneState, facts: Facts, now: float, late: Mapping[str, Hold], waits: Mapping[str, Hold]
     ) -> None:
         if isinstance(facts.cause, Deleting) and state.deleting_since is None:
             state = replace(state, tracks={}, grants={}, deleting_since=now)
-        self._state, self._facts, self._now, self._late = state, facts, now, late
+        self._state, self._facts, self._now, self._late, self._waits = state, facts, now, late, waits
         self._subject = subject = facts.subject
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._claims = self._takers.claims(_at_stake(facts))
-        self._needs = Needs(subject, facts.children, facts.parents, facts.found, stuck, facts.way_out)
+        self.needs = Needs(subject, facts.children, facts.parents, facts.found, facts.way_out)
         self._cascades = Cascades(
-            subject, self._needs.judged, facts.children, self._claims, facts.existing, now, facts.way_out
+            subject, self.needs.judged, facts.children, self._claims, facts.existing, now, facts.way_out
         )
         self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
@@ -102,7 +102,7 @@ class _PruneStep:
         departures = []
         for departure in guarded:
             departures.append(self._judge(departure))
-            self._needs.add(departures[-1])
+            self.needs.add(departures[-1])
         departures = _outermost_release_first(departures, self._subject)
         departures = _later_waves_first(departures)
         if isinstance(self._facts.cause, Deleting) and self._facts.cause.hooks_first:
@@ -129,7 +129,7 @@ class _PruneStep:
             for dependent in self._facts.dependents[owner.identity]:
                 if (uid := dependent.live.uid) in self._by_uid and uid not in self._late:
                     alone = Departure(self._by_uid[uid], Action.DELETE, None)
-                    hold = self._hold_of(dependent) or self._needs.turn(alone, None)
+                    hold = self._hold_of(dependent) or self.needs.turn(alone, None)
                     if hold and (owner.hold is None or (hold.reason == "Ordered" and hold.lasting)):
                         found[uid] = hold
         return found
@@ -151,9 +151,11 @@ class _PruneStep:
         if departure.hold and departure.hold.claimers:
             self._confirmation.keep_asking(departure.hold.claimers, departure.orphan.since)
         contents = self._facts.contents.get(departure.identity) if departure.verb is Action.DELETE else None
-        hold = departure.hold or self._refused(departure) or self._confirm(departure)
+        wait = self._waits.get(departure.orphan.live.uid) if departure.verb is not Action.RELEASE else None
+        hold = departure.hold or (wait if wait and not wait.asking else None)
+        hold = hold or self._refused(departure) or self._confirm(departure)
         if hold is None and departure.verb is not Action.RELEASE:
-            hold = self._needs.turn(departure, contents)
+            hold = wait or self.needs.turn(departure, contents)
         if (
             hold is None
             and departure.verb is Action.WITHDRAW
@@ -177,7 +179,7 @@ class _PruneStep:
             return replace(departure, hold=inside)  # the graver one is shown
         if own and not (inside and own.reason in ("Protected", "Grace")):
             return departure  # its own hold comes earlier in the order of guards
-        if not (holds := list(filter(None, (inside, own, *self._needs.ordered(departure))))):
+        if not (holds := list(filter(None, (inside, own, *self.needs.ordered(departure))))):
             return departure
         return replace(departure, hold=replace(holds[0], lasting=any(each.lasting for each in holds)))
 
@@ -189,7 +191,7 @@ class _PruneStep:
         alone = leaving.departure(orphan, self._at, [guard for guard in self._guards if guard is not leaving.owned])
         if alone.verb is not Action.DELETE:
             return TO_STAY
-        return alone.hold or self._late.get(dependent.live.uid) or next(filter(None, self._needs.ordered(alone)), None)
+        return alone.hold or self._late.get(dependent.live.uid) or next(filter(None, self.needs.ordered(alone)), None)
 
     def _on_deletion(self, departure: Departure) -> Departure:
         """Nobody is left to approve, so what only a person could let go is released."""
