@@ -15,9 +15,6 @@ from tests.harness.planes import Planes
 pytest_plugins = ["tests.harness.fixtures"]
 # The control plane then spends memory instead of processor time, which is what the suite lacks.
 os.environ.setdefault("GOGC", "300")
-# The workers share the cores, and Go's idle threads would spin on those of the others.
-_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
-os.environ.setdefault("GOMAXPROCS", str(max(1, (os.cpu_count() or 1) // _WORKERS)))
 # Each worker has ports of its own, so that none takes one whose server is still starting.
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 processes.PORTS = processes.PORTS[_WORKER % 16 :: 16]
