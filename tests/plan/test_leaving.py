@@ -468,10 +468,21 @@ def test_the_owner_of_a_controller_waits_for_a_custom_resource_whose_own_owner_i
     assert fate(given) == (Action.DELETE, reason)
 
 
-def test_an_approval_of_an_owner_does_not_waive_the_wait_for_its_custom_resource():
-    given = facts(CONTROLLER, CLAIM, FOLLOWER, dependents=owning((CLAIM, FOLLOWER)))
+def test_an_owner_that_lacks_an_answer_does_not_wait_for_what_waits_for_it():
+    login, peers = orphan("Secret", "login", owners=FOREIGN), [peer(OTHER, CONTROLLER, doubt=BROKEN)]
+    dependents = owning((CONTROLLER, FOLLOWER), (WIDGET, login))
+    given = facts(CONTROLLER, FOLLOWER, WIDGET, login, dependents=dependents, peers=peers)
+    holds = {each.identity: each.hold.reason for each in decide(given).departures if each.owns}
+    assert holds == {CONTROLLER.identity: "Unconfirmed", WIDGET.identity: "Ordered"}
+
+
+@pytest.mark.parametrize("owns", [[], [replace(WIDGET, owners=FOREIGN)]])
+@pytest.mark.parametrize(("owner", "waived"), [(CLAIM, False), (ONE, True), (SPACE, True)])
+def test_an_approval_waives_the_wait_for_a_custom_resource_unless_it_lets_that_go_too(owner, owns, waived):
+    more = {"dependents": owning((owner, FOLLOWER), (CONTROLLER, *owns)), "peers": CLAIMED}
+    given = facts(CONTROLLER, owner, FOLLOWER, *owns, **more)
     [hold] = (each.hold for each in decide(given).departures if each.identity == CONTROLLER.identity)
-    assert (hold.reason, hold.waives) == ("Ordered", frozenset())
+    assert (hold.reason, bool(hold.waives)) == ("Ordered", waived)
 
 
 @pytest.mark.parametrize("needed", [True, False])

@@ -1,8 +1,8 @@
 """The order of leaving: an orphan waits while a child Estate, a custom resource or a later wave may still need it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
@@ -103,7 +103,7 @@ class Needs:
         if cause == "Grace":
             return Hold("Grace", f"it leaves after {first}")
         message = f"{first} may still need it, so it waits until that has gone or is released. Or {self._way_out}"
-        waives = () if {*NEEDS_APPROVAL, _FOLLOWING} & before.keys() else [ORDER]  # the same approval may end those
+        waives = () if NEEDS_APPROVAL & before.keys() else [ORDER]
         return Hold("Ordered", message, waives=frozenset(waives), lasting=cause == _KEPT)
 
     def _wave(self, departure: Departure) -> Hold | None:
@@ -126,23 +126,43 @@ class Needs:
     def behind_held_owners(self) -> dict[str, Hold]:
         """By UID, for those that are about to go, though a custom resource stays because its owner does.
 
-        Call it once all are judged. An owner that is held by then waits for none of these, so there is no circle.
+        Call it once all are judged. Do not `add` these holds: the owner would wait for them, in a circle.
         """
         found: dict[str, Hold] = {}
-        holds = ((each, each.instead_of or each.hold) for each in self.judged.values() if each.owns)
-        for owner, hold in sorted(((each, hold) for each, hold in holds if hold), key=lambda pair: pair[1].asking):
-            followers = (each for i in owner.owns if (each := self.judged.get(i)) and each.hold and each.orphan.follows)
-            if (first := next(filter(self._is_awaited, followers), None)) is None:
-                continue
+        for owner, hold, follower in sorted(self._held_owners(), key=lambda each: each[1].asking):
             if hold.reason == "Grace":
-                wait = Hold("Grace", f"it leaves after {first.identity}", asking=hold.asking)
+                wait = Hold("Grace", f"it leaves after {follower}", asking=hold.asking)
             else:
-                wait = Hold("Ordered", f"{first.identity} may still need it, and stays while {owner.identity} does")
+                message = f"{follower} may still need it, and stays while {owner} does. Or {self._way_out}"
+                wait = Hold("Ordered", message, waives=frozenset([ORDER]))
             for each in self.judged.values():
                 is_due = each.hold is None or (each.hold.asking and not hold.asking)
                 if is_due and _takes_a_controller(each) and each.excused.isdisjoint(hold.for_inputs):
                     found.setdefault(each.orphan.live.uid, wait)
         return found
+
+    def keeping_order(self, departures: list[Departure]) -> list[Departure]:
+        """An approval that lets an owner go, and so its custom resource, waives nobody's wait for that.
+
+        A container is left out, since it waits for what is in it.
+        """
+        owners = {owner for owner, hold, _ in self._held_owners() if hold.reason in NEEDS_APPROVAL}
+        if all(map(order.is_container, owners)):
+            return departures
+        return [
+            replace(each, hold=replace(each.hold, waives=each.hold.waives - {ORDER}))
+            if each.hold and each.identity not in owners
+            else each
+            for each in departures
+        ]
+
+    def _held_owners(self) -> Iterator[tuple[Identity, Hold, Identity]]:
+        """Each with its hold, and a custom resource that is to go with it."""
+        for owner in self.judged.values():
+            if owner.owns and (hold := owner.instead_of or owner.hold):
+                held = (each for i in owner.owns if (each := self.judged.get(i)) and each.hold and each.orphan.follows)
+                if first := next(filter(self._is_awaited, held), None):
+                    yield owner.identity, hold, first.identity
 
     def _awaited_before(self, departure: Departure) -> dict[str, Departure]:
         ranks = range(min(order.rank(departure.identity), order.AWAITED_RANKS))
