@@ -18,7 +18,10 @@ os.environ.setdefault("GOGC", "300")
 # Each worker has ports of its own, so that none takes one whose server is still starting.
 _WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:])
 processes.PORTS = processes.PORTS[_WORKER % 16 :: 16]
-_FEW_BUT_LONG = {"test_stateful", "test_stateful_pruning", "test_argo_cd_cut_over", "test_tutorial", "test_upgrade"}
+_FEW_BUT_LONG = {
+    *("test_stateful", "test_stateful_pruning", "test_argo_cd_cut_over", "test_tutorial", "test_upgrade"),
+    *("test_command", "test_restarts", "test_ordinary_edits", "test_like_helm", "test_open_files", "test_proxy"),
+}
 
 
 def pytest_collection_modifyitems(items):
