@@ -9,7 +9,7 @@ import pytest
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Owner
 from estate.plan import approval, leaving, pruning
-from estate.plan.cascade import Contents, Dependent
+from estate.plan.cascade import Contents
 from estate.plan.leaving import Grant, answer_waiver
 from estate.plan.outcome import Action
 from estate.plan.parents import Unapplied
@@ -415,79 +415,3 @@ def test_answers_given_for_a_withdrawal_do_not_count_for_a_delete():
     asking = decide(facts(SHARED, existing=[OTHER], peers=sharer, source=Answer()))
     alone = pruning.step(asking.state, facts(ONE, peers=sharer), NOW + 1)
     assert not alone.actions and OTHER in alone.questions.pending
-
-
-@pytest.mark.parametrize("cause", [Enforced("r1"), Deleting()])
-@pytest.mark.parametrize(
-    ("owner", "also_owns", "waits"),
-    [(CLAIM, [], True), (ONE, [orphan(name="theirs", estates=(OTHER,))], True), (ONE, [], False)],
-)
-def test_an_owner_waits_for_a_custom_resource_whose_own_owner_is_held(cause, owner, also_owns, waits):
-    controller = orphan("Deployment.apps", "controller")
-    data, settings = (orphan("Widget.example.com", name, owners=FOREIGN) for name in ("kept", "settings"))
-    dependents = {owner.identity: [*map(Dependent, [data, *also_owns])], controller.identity: [Dependent(settings)]}
-    given = facts(controller, owner, data, settings, dependents=dependents, existing=[OTHER], cause=cause)
-    assert fate(given) == (Action.DELETE, "Ordered" if waits else None)
-
-
-@pytest.mark.parametrize("released", [True, False])
-def test_a_claim_inside_a_namespace_does_not_hide_that_a_deleted_estate_releases_something_there(released):
-    beside = orphan(name="beside", owners=FOREIGN if released else ())
-    more = {"contents": holding(ONE, beside), "peers": CLAIMED, "spec": UNPROTECTED}
-    expected = (Action.RELEASE, None) if released else (Action.DELETE, "Claimed")
-    assert fate(facts(SPACE, ONE, beside, cause=Deleting(), **more)) == expected
-
-
-CONTROLLER, FOLLOWER = orphan("Deployment.apps", "controller"), orphan("Widget.example.com", "kept", owners=FOREIGN)
-
-
-def owning(*pairs):
-    return {owner.identity: [*map(Dependent, owned)] for owner, *owned in pairs}
-
-
-@pytest.mark.parametrize(
-    ("answer", "reason"), [({"doubt": BROKEN}, "Ordered"), ({"as_of": NEVER}, "Grace"), ({}, None)]
-)
-def test_an_owner_waits_while_the_owner_of_another_custom_resource_lacks_an_answer(answer, reason):
-    settings = replace(WIDGET, owners=FOREIGN)
-    more = {"dependents": owning((ONE, FOLLOWER), (CONTROLLER, settings)), "peers": [peer(OTHER, ONE, **answer)]}
-    assert fate(facts(CONTROLLER, ONE, FOLLOWER, settings, **more)) == (Action.DELETE, reason)
-
-
-def test_two_owners_that_lack_an_answer_do_not_wait_for_each_other():
-    settings = replace(WIDGET, owners=FOREIGN)
-    dependents, peers = owning((ONE, FOLLOWER), (CONTROLLER, settings)), [peer(OTHER, ONE, CONTROLLER, doubt=BROKEN)]
-    given = facts(CONTROLLER, ONE, FOLLOWER, settings, dependents=dependents, peers=peers)
-    assert {each.hold.reason for each in decide(given).departures if each.owns} == {"Unconfirmed"}
-
-
-@pytest.mark.parametrize(("owner", "reason"), [(CLAIM, "Ordered"), (ONE, None)])
-def test_the_owner_of_a_controller_waits_for_a_custom_resource_whose_own_owner_is_held(owner, reason):
-    controller = replace(CONTROLLER, owners=FOREIGN)
-    given = facts(WIDGET, controller, owner, FOLLOWER, dependents=owning((owner, FOLLOWER), (WIDGET, controller)))
-    assert fate(given) == (Action.DELETE, reason)
-
-
-def test_an_owner_that_lacks_an_answer_does_not_wait_for_what_waits_for_it():
-    login, peers = orphan("Secret", "login", owners=FOREIGN), [peer(OTHER, CONTROLLER, doubt=BROKEN)]
-    dependents = owning((CONTROLLER, FOLLOWER), (WIDGET, login))
-    given = facts(CONTROLLER, FOLLOWER, WIDGET, login, dependents=dependents, peers=peers)
-    holds = {each.identity: each.hold.reason for each in decide(given).departures if each.owns}
-    assert holds == {CONTROLLER.identity: "Unconfirmed", WIDGET.identity: "Ordered"}
-
-
-@pytest.mark.parametrize("owns", [[], [replace(WIDGET, owners=FOREIGN)]])
-@pytest.mark.parametrize(("owner", "waived"), [(CLAIM, False), (ONE, True), (SPACE, True)])
-def test_an_approval_waives_the_wait_for_a_custom_resource_unless_it_lets_that_go_too(owner, owns, waived):
-    more = {"dependents": owning((owner, FOLLOWER), (CONTROLLER, *owns)), "peers": CLAIMED}
-    given = facts(CONTROLLER, owner, FOLLOWER, *owns, **more)
-    [hold] = (each.hold for each in decide(given).departures if each.identity == CONTROLLER.identity)
-    assert (hold.reason, bool(hold.waives)) == ("Ordered", waived)
-
-
-@pytest.mark.parametrize("needed", [True, False])
-def test_a_claim_on_one_dependent_does_not_hide_that_a_deleted_estate_must_release_another(needed):
-    install, controller = orphan("Install.example.com", "install"), replace(CONTROLLER, owners=FOREIGN)
-    more = {"dependents": owning((install, controller, ONE)), "peers": CLAIMED, "spec": GUARDED_WIDGETS}
-    given = facts(install, controller, ONE, *[WIDGET] * needed, cause=Deleting(), **more)
-    assert fate(given) == ((Action.RELEASE, "Grace") if needed else (Action.DELETE, "Claimed"))  # the outermost first

@@ -88,6 +88,8 @@ class Hold:
     asking: bool = False  # it only waits for the answers of a round that has just begun
     for_inputs: frozenset[str] = frozenset()  # those of its causes that are doubts about variables or values
     for_child: bool = False  # it only waits for a child Estate that is about to go
+    for_follower: bool = False  # it waits for a custom resource that is to go with its owner
+    is_late: bool = False  # that was found once all were judged, so it holds no other orphan in turn
     claimers: Sequence[EstateRef] = ()  # the Estates whose join it waits for
 
 

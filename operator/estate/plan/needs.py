@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import filterfalse
 
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
@@ -29,11 +30,20 @@ def _cause_of(departure: Departure, hold: Hold) -> str:
     return _ASKING if hold.asking else _AFTER_CHILD if hold.for_child else hold.reason
 
 
+def _ranks(departure: Departure) -> list[int]:
+    return [order.rank(each) for each in (departure.identity, *departure.owns)]
+
+
 def _takes_a_controller(departure: Departure) -> bool:
-    """Whether it might. A child Estate leaves first of all, and an approval may have waived the order."""
-    ranks = [order.rank(each) for each in (departure.identity, *departure.owns)]
-    is_exempt = departure.identity.group_kind == order.ESTATE or ORDER in departure.orphan.waived(departure.verb)
-    return departure.verb is not Action.RELEASE and max(ranks) >= order.AWAITED_RANKS and not is_exempt
+    """Whether it might. A child Estate leaves first of all."""
+    is_child = departure.identity.group_kind == order.ESTATE
+    return departure.verb is not Action.RELEASE and max(_ranks(departure)) >= order.AWAITED_RANKS and not is_child
+
+
+def _is_approved_to_go(departure: Departure) -> bool:
+    """A new hold would void a waiver of answers, and the owner may be waiting for those."""
+    grant = departure.orphan.grant
+    return ORDER in departure.orphan.waived(departure.verb) or bool(grant and grant != grant.without_answers())
 
 
 @dataclass
@@ -54,6 +64,8 @@ class Needs:
         self._awaited: dict[int, dict[str, Departure]] = defaultdict(dict)  # by rank, the first for each cause
 
     def add(self, departure: Departure) -> None:
+        if departure.hold and departure.hold.is_late:  # the owner behind it would wait for it, in a circle
+            departure = replace(departure, hold=None)
         self.judged[departure.identity] = departure
         if departure.hold and departure.hold.for_inputs:
             self._awaiting_inputs |= dict.fromkeys([departure.identity, *departure.owns], departure.hold.for_inputs)
@@ -104,7 +116,8 @@ class Needs:
             return Hold("Grace", f"it leaves after {first}")
         message = f"{first} may still need it, so it waits until that has gone or is released. Or {self._way_out}"
         waives = () if NEEDS_APPROVAL & before.keys() else [ORDER]
-        return Hold("Ordered", message, waives=frozenset(waives), lasting=cause == _KEPT)
+        lasting, for_follower = cause == _KEPT, _FOLLOWING in before
+        return Hold("Ordered", message, waives=frozenset(waives), lasting=lasting, for_follower=for_follower)
 
     def _wave(self, departure: Departure) -> Hold | None:
         """A later wave has gone before an earlier one starts to."""
@@ -126,32 +139,36 @@ class Needs:
     def behind_held_owners(self) -> dict[str, Hold]:
         """By UID, for those that are about to go, though a custom resource stays because its owner does.
 
-        Call it once all are judged. Do not `add` these holds: the owner would wait for them, in a circle.
+        Call it once all are judged.
         """
         found: dict[str, Hold] = {}
         for owner, hold, follower in sorted(self._held_owners(), key=lambda each: each[1].asking):
             if hold.reason == "Grace":
-                wait = Hold("Grace", f"it leaves after {follower}", asking=hold.asking)
+                wait = Hold("Grace", f"it leaves after {follower}", asking=hold.asking, is_late=True)
             else:
                 message = f"{follower} may still need it, and stays while {owner} does. Or {self._way_out}"
-                wait = Hold("Ordered", message, waives=frozenset([ORDER]))
-            for each in self.judged.values():
+                wait = Hold("Ordered", message, waives=frozenset([ORDER]), for_follower=True, is_late=True)
+            for each in filterfalse(_is_approved_to_go, self.judged.values()):
                 is_due = each.hold is None or (each.hold.asking and not hold.asking)
                 if is_due and _takes_a_controller(each) and each.excused.isdisjoint(hold.for_inputs):
                     found.setdefault(each.orphan.live.uid, wait)
         return found
 
     def keeping_order(self, departures: list[Departure]) -> list[Departure]:
-        """An approval that lets an owner go, and so its custom resource, waives nobody's wait for that.
+        """An approval that lets a custom resource go, by itself or with its owner, waives nobody's wait for one.
 
         A container is left out, since it waits for what is in it.
         """
-        owners = {owner for owner, hold, _ in self._held_owners() if hold.reason in NEEDS_APPROVAL}
-        if all(map(order.is_container, owners)):
-            return departures
+        owners = (owner for owner, hold, _ in self._held_owners() if hold.reason in NEEDS_APPROVAL)
+        late = (each for each in departures if each.hold and each.hold.is_late and each.hold.waives)
+        first = set(filterfalse(order.is_container, owners)) or {
+            each.identity
+            for each in late
+            if min(_ranks(each)) < order.AWAITED_RANKS and not order.is_container(each.identity)
+        }
         return [
-            replace(each, hold=replace(each.hold, waives=each.hold.waives - {ORDER}))
-            if each.hold and each.identity not in owners
+            replace(each, hold=replace(each.hold, waives=frozenset()))
+            if first and each.hold and each.hold.for_follower and each.identity not in first
             else each
             for each in departures
         ]

@@ -101,9 +101,8 @@ class _PruneStep:
             guarded = leaving.departures(orphans, self._at)
         departures = []
         for departure in guarded:
-            departures.append(judged := self._judge(departure))
-            only_waits = judged.hold and judged.hold is self._waits.get(departure.orphan.live.uid)
-            self.needs.add(replace(judged, hold=None) if only_waits else judged)
+            departures.append(self._judge(departure))
+            self.needs.add(departures[-1])
         departures = _outermost_release_first(self.needs.keeping_order(departures), self._subject)
         departures = _later_waves_first(departures)
         if isinstance(self._facts.cause, Deleting) and self._facts.cause.hooks_first:
