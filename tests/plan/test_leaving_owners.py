@@ -110,7 +110,7 @@ def test_a_claim_on_one_dependent_does_not_hide_that_a_deleted_estate_must_relea
 def after_approvals(given, most):
     decision = decide(given)
     for _ in range(most):
-        if not decision.actions:
+        if decision.to_approve and not decision.actions:
             grants = approval.propose("uid", "r1", None, map(approval.change_of, decision.to_approve)).grants()
             decision = pruning.step(decision.state.granting(grants), given, NOW)
     return decision
@@ -132,20 +132,21 @@ def test_an_owner_that_awaits_approval_takes_no_waiver_from_a_wait_for_something
     assert freed_by_one_approval(given) == [WIDGET.identity]
 
 
-KINDS = [
-    *["Widget.example.com"] * 3,
-    *("ConfigMap", "Deployment.apps", "ServiceAccount", "PersistentVolumeClaim", "Estate.estate.dev", "Namespace"),
-]
+KINDS = [*["Widget.example.com"] * 3, "ConfigMap", "Deployment.apps", "ServiceAccount"]
+PROTECTED_KINDS = ["PersistentVolumeClaim", "Estate.estate.dev", "Namespace"]
 
 
-def random_facts(chance):
+def random_facts(chance, *, free=False):
+    """With `free`, nothing but their order stands in the way."""
     found, owners = [], {}
     for number in range(chance.randint(3, 6)):
-        live = orphan(chance.choice(KINDS), f"o{number}")
+        live = orphan(chance.choice(KINDS if free else KINDS + PROTECTED_KINDS), f"o{number}")
         if found and live.identity.kind != "Namespace" and chance.random() < 0.5:
             live, owner = replace(live, owners=FOREIGN), chance.choice(found).identity
             owners[live.identity] = [owner, *owners.get(owner, ())]
-        found.append(replace(live, deleted_at=1.0, finalizers=("a/b",)) if chance.random() < 0.08 else live)
+        found.append(
+            replace(live, deleted_at=1.0, finalizers=("a/b",)) if chance.random() < 0.08 and not free else live
+        )
     dependents = {}
     for live in (each for each in found if not each.deleted_at):
         for owner in owners.get(live.identity, ()):
@@ -153,7 +154,7 @@ def random_facts(chance):
     about = chance.choice(found)
     peers = chance.choice([[], [peer(OTHER, about, owns=[about])], [peer(OTHER, about, doubt=BROKEN)]])
     contents = {each.identity: Contents(ALWAYS) for each in found if each.identity.kind == "Namespace"}
-    return facts(*found, dependents=dependents, peers=peers, contents=contents)
+    return facts(*found, dependents=dependents, peers=[] if free else peers, contents=contents)
 
 
 def test_approving_ends_in_an_action_or_an_empty_plan_whoever_owns_what():
@@ -163,3 +164,10 @@ def test_approving_ends_in_an_action_or_an_empty_plan_whoever_owns_what():
         assert decision.actions or not decision.to_approve, f"seed {seed}"
         freed += bool(decision.actions and decision.state.grants)
     assert freed > 400
+
+
+@pytest.mark.parametrize("cause", [Enforced("r1"), Deleting()])
+def test_owners_that_nothing_else_holds_need_no_approval(cause):
+    for seed in range(1000):
+        actions = decide(replace(random_facts(random.Random(seed), free=True), cause=cause)).actions
+        assert {each.verb for each in actions} == {Action.DELETE}, f"seed {seed}"

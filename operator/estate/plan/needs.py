@@ -176,7 +176,8 @@ class Needs:
     def _held_owners(self) -> Iterator[tuple[Identity, Hold, Identity]]:
         """Each with its hold, and a custom resource that is to go with it."""
         for owner in self.judged.values():
-            if owner.owns and (hold := owner.instead_of or owner.hold):
+            own = None if owner.orphan.follows else owner.hold  # the topmost owner speaks for a chain
+            if owner.owns and (hold := owner.instead_of or own):
                 held = (each for i in owner.owns if (each := self.judged.get(i)) and each.hold and each.orphan.follows)
                 if first := next(filter(self._is_awaited, held), None):
                     yield owner.identity, hold, first.identity
