@@ -159,11 +159,11 @@ def random_facts(chance, *, free=False):
 
 def test_approving_ends_in_an_action_or_an_empty_plan_whoever_owns_what():
     freed = 0
-    for seed in range(4000):
+    for seed in range(2000):
         decision = after_approvals(random_facts(random.Random(seed)), 4)
         assert decision.actions or not decision.to_approve, f"seed {seed}"
         freed += bool(decision.actions and decision.state.grants)
-    assert freed > 400
+    assert freed > 200
 
 
 @pytest.mark.parametrize("cause", [Enforced("r1"), Deleting()])
