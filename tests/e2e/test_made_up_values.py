@@ -269,7 +269,6 @@ def test_a_password_stays_though_the_first_render_could_not_take_it_over(site, f
         site.apply(manifest("v1", "ServiceAccount", "late"))
         new, _ = from_git(site, files, "new", serviceAccountName="late", policy={"existing": "Adopt"})
         new.refused("Forbidden")
-        new.reconcile()  # a right that comes in the middle of a pass is too late, as docs/charts.md says
         site.apply(binding("late", "admin", site.namespace, account="late"))
     else:
         new, _ = from_git(site, files, "new", history={"limit": 0 if "snapshot" in lacks else 5})

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from tests.harness.charts import showing
+from tests.harness.charts import LOGIN, SIZED, password, showing
 from tests.harness.ducks import duck_type
-from tests.harness.manifests import config_map, crd, manifest
+from tests.harness.manifests import config_map, crd, manifest, secret
 from tests.harness.programs import program
 from tests.harness.proxy import DROP
 from tests.harness.site import text_of
@@ -97,3 +97,16 @@ def test_a_chart_and_for_each_answer_by_the_apis_of_now_though_the_watch_on_them
     finally:
         proxy.expire_watches(matches=lambda watch: watch.stalled)
     assert {name: site.uid("ConfigMap", name) for name in uids} == uids
+
+
+@pytest.mark.parametrize(("validation", "refusals"), [("Preflight", 2), ("Preflight", 3), ("None", 2), ("None", 3)])
+def test_a_password_is_taken_over_though_the_right_to_read_it_comes_in_the_middle_of_a_pass(
+    proxy, site, from_git, validation, refusals
+):
+    """The render reads it twice, and the plan once."""
+    site.apply(secret("app", {"password": "theirs"}))
+    before = password(site, "app")
+    fault = proxy.inject(403, lambda request: request.name == "app" and request.method == "GET", times=refusals)
+    files = SIZED | {"templates/login.yaml": LOGIN}
+    from_git(site, files, validation=validation, policy={"existing": "Adopt"})[0].ready()
+    assert (password(site, "app"), len(fault.struck)) == (before, refusals)

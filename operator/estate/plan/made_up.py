@@ -37,6 +37,13 @@ def varying(rendering: Rendering) -> Iterator[tuple[int, Json, Mapping[fields.Pa
     return ((index, rendering.manifests[index].body(), paths) for index, paths in rendering.volatile.items() if paths)
 
 
+def unread(rendering: Rendering) -> set[bytes]:
+    """The manifests with new values, of whose objects the render saw none to take values from."""
+    if (foreign := rendering.premises.foreign) is None:
+        return set()
+    return {rendering.manifests[i].json for i, paths in rendering.volatile.items() if paths and i not in foreign}
+
+
 def counterparts(rendering: Rendering, earlier: Rendering) -> Bodies:
     before = dict(zip(_names(earlier), earlier.manifests, strict=True))
     return {index: before[name].body() for index, name in enumerate(_names(rendering)) if name in before}

@@ -165,10 +165,15 @@ class Loader:
         if loaded and isinstance(rendering := loaded.rendering, Rendering) and rendering.chart:
             # A new result is taken at its word, or a chart that looks up a busy object would never be applied.
             waited, self._handed_out = rendering is self._handed_out, rendering
-            if not await self._release(self._spec).stands(rendering, ask=waited):
-                self.reload()
+            if not await self.keeps(rendering, ask=waited):
                 return await self._result()
         return loaded
+
+    async def keeps(self, rendering: Rendering, *, ask: bool = True) -> bool:
+        """Whether a chart's rendering still stands. If not, the source is loaded again."""
+        if not (stands := await self._release(self._spec).stands(rendering, ask=ask)):
+            self.reload()
+        return stands
 
     async def _result(self) -> Loaded | None:
         self.is_awaited = True
