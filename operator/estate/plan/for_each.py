@@ -73,14 +73,9 @@ class Expander:
         self._gaps = gaps
         self._refused = refused or {}
         self._holds = Holds(spec.for_each, past, gaps)
-        self._failures = [
-            Finding(reason=gap.reason, message=one_line(f"spec.forEach[{gap.entry}]: {gap.message}"))
-            for gap in gaps
-            if gap.reason
-        ]
-        self._unsure = {  # by entry and namespace, why it may make more than is known
-            (gap.entry, gap.namespace): f"spec.forEach[{gap.entry}]: {gap.message}" for gap in gaps if gap.reason
-        }
+        self._failures = [Finding(reason=gap.reason, message=one_line(str(gap))) for gap in gaps if gap.reason]
+        # By entry and namespace, why it may make more than is known.
+        self._unsure = {(gap.entry, gap.namespace): str(gap) for gap in gaps if gap.reason}
         self._unseen = dict(self._unsure)  # the same, without failures
         self._failed_for: dict[Pattern, str] = {}
         self._departed: set[Kind] = set()  # that have left a duck type, and still have objects that match

@@ -17,7 +17,7 @@ class Holds:
 
     def __init__(self, entries: Sequence[ForEach], past: Past, gaps: Sequence[Gap]) -> None:
         self._past = past
-        self._gaps = [(gap, Verb.of(entries[gap.entry]), f"spec.forEach[{gap.entry}]: {gap.message}") for gap in gaps]
+        self._gaps = [(gap, Verb.of(entries[gap.entry])) for gap in gaps]
         self._stuck: dict[tuple[Verb, Identity], str] = {}
 
     def stick(self, verb: Verb, target: Identity, why: str) -> None:
@@ -25,10 +25,10 @@ class Holds:
         self._stuck[verb, target] = why
 
     def why_stuck(self, source: OutputSource) -> str | None:
-        for gap, verb, why in self._gaps:
+        for gap, verb in self._gaps:
             there = gap.kind in (None, source.target.group_kind) and gap.namespace in ("", source.target.namespace)
             if there and verb is source.verb:
-                return why
+                return str(gap)
         return self._stuck.get((source.verb, source.target))
 
     def why_kept(self, identity: Identity) -> str | None:
@@ -36,13 +36,13 @@ class Holds:
         if identity not in self._past.output:
             return None
         sources = self._past.sources(identity)
-        return _first(map(self.why_stuck, sources) if sources else (why for _, _, why in self._gaps))
+        return _first(map(self.why_stuck, sources) if sources else (str(gap) for gap, _ in self._gaps))
 
     def why_needed(self, identity: Identity) -> str | None:
         """Any stuck output of its targets may still use an object that was made for them."""
         record = self._past.output[identity]
         if record.partial:
-            return _first([self.why_kept(identity), *(why for _, _, why in self._gaps), *self._stuck.values()])
+            return _first([self.why_kept(identity), *(str(gap) for gap, _ in self._gaps), *self._stuck.values()])
         verbs = Verb if record.is_made else [Verb.CONTRIBUTE]
         return _first(self.why_stuck(source._replace(verb=verb)) for source in record.sources for verb in verbs)
 

@@ -41,6 +41,9 @@ class Gap:
     kind: Kind | None = None  # None for every kind
     namespace: str = ""  # empty for every namespace
 
+    def __str__(self) -> str:
+        return f"spec.forEach[{self.entry}]: {self.message}"
+
 
 def is_target(entry: ForEach, body: Json, bounds: Bounds) -> bool:
     """For an object that the entry's selector matches."""
