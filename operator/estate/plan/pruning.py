@@ -7,7 +7,7 @@ orphan must pass its own guards (leaving.py), those for what would go with it (c
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from estate.model.identity import Identity
 from estate.model.schema import seconds
@@ -48,45 +48,47 @@ class Decision:
         return retry.refusal if retry and hold and (hold.asking or hold.reason == "Refused") else None
 
 
+@dataclass(frozen=True, slots=True)
+class _LateHolds:
+    """What shows only once every orphan is judged, by UID. It only grows, so the attempts of a step come to an end."""
+
+    of_dependents: Mapping[str, Hold] = field(default_factory=dict)  # each holds the dependent's owner
+    behind_owners: Mapping[str, Hold] = field(default_factory=dict)  # a custom resource stays with its held owner
+
+
 def step(state: PruneState, facts: Facts, now: float) -> Decision:
     """An owner is judged before some of what its dependents must wait for. The step is then taken again."""
-    late: dict[str, Hold] = {}
-    waits: dict[str, Hold] = {}
+    late = _LateHolds()
     if isinstance(facts.cause, Enforced) and facts.cause.undone:
         facts = replace(facts, peers=facts.peers.without_unapplied(facts.subject.ref))
     while True:
-        attempt = _PruneStep(state, facts, now, late, waits)
+        attempt = _PruneStep(state, facts, now, late)
         decision = attempt.decide()
-        found, behind = attempt.late_holds(decision), attempt.needs.behind_held_owners()
-        if not found and behind.keys() <= waits.keys():
+        if (found := attempt.late_holds(decision)) == late:
             return decision
-        late, waits = late | found, behind | waits
+        late = found
 
 
 def forecast(state: PruneState, facts: Facts, now: float) -> Sequence[Departure]:
     """How things would stand once the grace is over, if the answers at hand were new."""
-    asked = Round(
-        NEVER, 0.0, renewals=sys.maxsize, prompt_before=sys.maxsize
-    )  # with all the slack, so that nothing is too old
+    asked = Round(NEVER, 0.0, renewals=sys.maxsize, prompt_before=sys.maxsize)  # so no answer is too old
     tracks = {live.uid: Track(NEVER, asked) for live in facts.found}
     facts = replace(facts, peers=facts.peers.without_unapplied(facts.subject.ref))
     return step(replace(state, tracks=tracks), facts, now).departures
 
 
 class _PruneStep:
-    def __init__(
-        self, state: PruneState, facts: Facts, now: float, late: Mapping[str, Hold], waits: Mapping[str, Hold]
-    ) -> None:
+    def __init__(self, state: PruneState, facts: Facts, now: float, late: _LateHolds) -> None:
         if isinstance(facts.cause, Deleting) and state.deleting_since is None:
             state = replace(state, tracks={}, grants={}, deleting_since=now)
-        self._state, self._facts, self._now, self._late, self._waits = state, facts, now, late, waits
+        self._state, self._facts, self._now, self._late = state, facts, now, late
         self._subject = subject = facts.subject
         self._tracks = {live.uid: self._track(live.uid) for live in facts.found}
         self._takers = Takers(subject, facts.peers)
         self._claims = self._takers.claims(_at_stake(facts))
-        self.needs = Needs(subject, facts.children, facts.parents, facts.found, facts.way_out)
+        self._needs = Needs(subject, facts.children, facts.parents, facts.found, facts.way_out)
         self._cascades = Cascades(
-            subject, self.needs.judged, facts.children, self._claims, facts.existing, now, facts.way_out
+            subject, self._needs.judged, facts.children, self._claims, facts.existing, now, facts.way_out
         )
         self._confirmation = Confirmation(facts, self._takers, now)
         self._at = self._situation()
@@ -102,8 +104,8 @@ class _PruneStep:
         departures = []
         for departure in guarded:
             departures.append(self._judge(departure))
-            self.needs.add(departures[-1])
-        departures = _outermost_release_first(self.needs.keeping_order(departures), self._subject)
+            self._needs.add(departures[-1])
+        departures = _outermost_release_first(self._needs.keeping_order(departures), self._subject)
         departures = _later_waves_first(departures)
         if isinstance(self._facts.cause, Deleting) and self._facts.cause.hooks_first:
             departures = _hooks_first(departures)
@@ -119,20 +121,20 @@ class _PruneStep:
         state = replace(self._state, tracks=self._tracks, grants=grants)
         return Decision(state, self._confirmation.asks, actions, departures)
 
-    def late_holds(self, decision: Decision) -> dict[str, Hold]:
-        """By UID, what holds dependents now that every orphan is judged.
+    def late_holds(self, decision: Decision) -> _LateHolds:
+        """Those that it was given, and any more.
 
         An owner that waits is itself a cause, so there only a release counts, which the next step would not see.
         """
-        found = {}
+        known, found = self._late, {}
         for owner in (each for each in decision.departures if each.owns and each.verb is Action.DELETE):
             for dependent in self._facts.dependents[owner.identity]:
-                if (uid := dependent.live.uid) in self._by_uid and uid not in self._late:
+                if (uid := dependent.live.uid) in self._by_uid and uid not in known.of_dependents:
                     alone = Departure(self._by_uid[uid], Action.DELETE, None)
-                    hold = self._hold_of(dependent) or self.needs.turn(alone, None)
+                    hold = self._hold_of(dependent) or self._needs.turn(alone, None)
                     if hold and (owner.hold is None or (hold.reason == "Ordered" and hold.lasting)):
                         found[uid] = hold
-        return found
+        return _LateHolds({**found, **known.of_dependents}, {**self._needs.behind_held_owners(), **known.behind_owners})
 
     def _turn(self, orphan: Orphan) -> tuple[int, bool, Identity]:
         """Owners come last in their rank, since their dependents are judged with them."""
@@ -151,11 +153,11 @@ class _PruneStep:
         if departure.hold and departure.hold.claimers:
             self._confirmation.keep_asking(departure.hold.claimers, departure.orphan.since)
         contents = self._facts.contents.get(departure.identity) if departure.verb is Action.DELETE else None
-        wait = self._waits.get(departure.orphan.live.uid) if departure.verb is not Action.RELEASE else None
+        wait = self._late.behind_owners.get(departure.orphan.live.uid) if departure.verb is not Action.RELEASE else None
         hold = departure.hold or (wait if wait and not wait.asking else None)
         hold = hold or self._refused(departure) or self._confirm(departure)
         if hold is None and departure.verb is not Action.RELEASE:
-            hold = wait or self.needs.turn(departure, contents)
+            hold = wait or self._needs.turn(departure, contents)
         if (
             hold is None
             and departure.verb is Action.WITHDRAW
@@ -179,7 +181,7 @@ class _PruneStep:
             return replace(departure, hold=inside)  # the graver one is shown
         if own and not (inside and own.reason in ("Protected", "Grace")):
             return departure  # its own hold comes earlier in the order of guards
-        if not (holds := list(filter(None, (inside, own, *self.needs.ordered(departure))))):
+        if not (holds := list(filter(None, (inside, own, *self._needs.ordered(departure))))):
             return departure
         return replace(departure, hold=replace(holds[0], lasting=any(each.lasting for each in holds)))
 
@@ -191,7 +193,8 @@ class _PruneStep:
         alone = leaving.departure(orphan, self._at, [guard for guard in self._guards if guard is not leaving.owned])
         if alone.verb is not Action.DELETE:
             return TO_STAY
-        return alone.hold or self._late.get(dependent.live.uid) or next(filter(None, self.needs.ordered(alone)), None)
+        late = self._late.of_dependents.get(dependent.live.uid)
+        return alone.hold or late or next(filter(None, self._needs.ordered(alone)), None)
 
     def _on_deletion(self, departure: Departure) -> Departure:
         """Nobody is left to approve, so what only a person could let go is released."""
