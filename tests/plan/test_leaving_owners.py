@@ -11,8 +11,7 @@ from estate.plan.outcome import Action
 from estate.plan.peers import ALWAYS, NEVER
 from estate.plan.prune_facts import Deleting, Enforced
 from tests.harness.observed import OTHER
-from tests.harness.pruning import facts, orphan, peer
-from tests.plan.test_leaving import (
+from tests.harness.orphans import (
     BROKEN,
     CHILD,
     CLAIM,
@@ -28,6 +27,7 @@ from tests.plan.test_leaving import (
     fate,
     holding,
 )
+from tests.harness.pruning import facts, orphan, peer
 
 
 @pytest.mark.parametrize("cause", [Enforced("r1"), Deleting()])
