@@ -63,6 +63,37 @@ def test_only_another_value_in_a_live_secret_counts_as_replaced(found, replaces)
     assert [each.replaces for each in marked.manifests] == [replaces, (), (), ()]
 
 
+def passwords(made):
+    return made and [each.body()["stringData"]["password"] for each in made.manifests[:2]]
+
+
+@pytest.mark.parametrize(
+    ("found", "foreign", "random", "expected"),
+    [
+        ({0: "their-password"}, {0}, {"0 a"}, ["their-password", "db://their-password"]),
+        ({0: "their-password", 1: "db://our-password"}, {0}, {"0 a"}, ["their-password", "db://their-password"]),
+        ({0: "our-password"}, {0}, {"0 a"}, None),
+        ({0: "their-password"}, set(), {"0 a"}, None),
+        ({0: "their-password"}, {0}, set(), None),
+    ],
+)
+def test_only_a_foreign_wholly_random_value_is_taken_over_and_only_once(found, foreign, random, expected):
+    made, bodies = replace(rendering("our-password"), wholly_random=random), {i: live(e) for i, e in found.items()}
+    taken = made_up.taken_over(made, bodies, foreign)
+    assert passwords(taken) == expected
+    assert made_up.taken_over(taken or made, bodies, foreign) is None
+
+
+@pytest.mark.parametrize(("ours", "after"), [("our-password", "our-password"), ("outdated", "their-password")])
+def test_a_copy_that_is_in_use_does_not_follow_a_value_that_is_taken_over(ours, after):
+    made = rendering("our-password")
+    copy = Manifest(encode(secret("copy", {"password": "our-password"})), "all.yaml")
+    made = replace(made, manifests=(made.manifests[0], copy, *made.manifests[2:]), wholly_random={"0 a", "1 a"})
+    taken = made_up.taken_over(made, {0: live("their-password"), 1: live(ours)}, {0})
+    assert passwords(taken) == ["their-password", after]
+    assert any("is in use" in each.message for each in taken.notices) == (ours == after)
+
+
 def recorded(**changes):
     return Status(chart=chart_render.record(CHART, rendering("old"), True, ["id"]).model_copy(update=changes))
 

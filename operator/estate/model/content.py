@@ -101,12 +101,11 @@ class Notice:
 class Premises:
     """How things stood when a chart was rendered."""
 
-    after: str | None = None  # the key of the rendering in force
+    after: tuple[str | None, ...] = (None,)  # the key and the output digests of the rendering in force
     installed: bool = False
     answers: Mapping[Lookup, str] = field(default_factory=dict)
     not_found: Collection[str] = ()  # the ids of the lookups that found nothing
     hidden: Collection[str] = ()  # those of them that were not made, since they found nothing the time before
-    foreign: frozenset[int] | None = None  # of new made-up values: the manifests whose objects existed, and not as ours
 
 
 @dataclass(frozen=True, slots=True)

@@ -40,6 +40,7 @@ def pack(estate_uid: str, snapshot: Snapshot, before: Runs) -> tuple[bytes, Runs
         "skipped": rendering.skipped,
         "notices": [[each.reason, each.message] for each in rendering.notices],
         "volatile": [[index, sorted(paths.items())] for index, paths in rendering.volatile.items()],
+        **({"whollyRandom": sorted(rendering.wholly_random)} if rendering.wholly_random else {}),
         "hasRemotes": rendering.has_remotes,
         "chart": rendering.chart and rendering.chart.model_dump(by_alias=True),
     }
@@ -84,5 +85,6 @@ def unpack(estate_uid: str, packed: bytes, present: Spec) -> Snapshot | None:
         {index: {tuple(path): derivation for path, derivation in paths} for index, paths in document["volatile"]},
         document["hasRemotes"],
         ChartRender.model_validate(document["chart"]) if document.get("chart") else None,
+        wholly_random=frozenset(document.get("whollyRandom", ())),
     )
     return Snapshot(rendering, present.model_copy(update={name: getattr(then, name) for name in _TERMS}))

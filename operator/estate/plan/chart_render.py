@@ -24,6 +24,11 @@ def key_in_force(status: Status) -> str | None:
     return status.chart.render_digest if status.chart else status.render_digest
 
 
+def in_force(status: Status) -> tuple[str | None, ...]:
+    """The same with its values, which change under one key if an object is taken over late."""
+    return key_in_force(status), *(status.chart.output_digests if status.chart else ())
+
+
 def to_repeat(chart: ChartInputs, status: Status) -> ChartRender | None:
     """The render in force, if neither the templates nor the values have changed since."""
     if status.chart:

@@ -23,6 +23,11 @@ _UNMATCHED = Notice(
     "The chart has made up {} anew, and its earlier values are kept. If the new value should repeat or fit one of "
     "those, it may not. To be sure, give them through valuesFrom.",
 )
+_PARTED = Notice(
+    "ValueUnmatched",
+    "The value of {} is in use, and no longer repeats that of an object which was taken over since. "
+    "If the two must agree, give them through valuesFrom.",
+)
 _RENEWED = Notice(
     "CertificatesRenewed",
     "The chart makes up another value for {}, because a new key or certificate must fit it. "
@@ -35,13 +40,6 @@ _Place = tuple[int, fields.Path]
 def varying(rendering: Rendering) -> Iterator[tuple[int, Json, Mapping[fields.Path, Derivation]]]:
     """Each manifest that has such values: its index, a copy of its body, and where they are."""
     return ((index, rendering.manifests[index].body(), paths) for index, paths in rendering.volatile.items() if paths)
-
-
-def unread(rendering: Rendering) -> set[bytes]:
-    """The manifests with new values, of whose objects the render saw none to take values from."""
-    if (foreign := rendering.premises.foreign) is None:
-        return set()
-    return {rendering.manifests[i].json for i, paths in rendering.volatile.items() if paths and i not in foreign}
 
 
 def counterparts(rendering: Rendering, earlier: Rendering) -> Bodies:
@@ -118,6 +116,25 @@ def taken_from(
     for index, body in made.items():
         manifests[index] = replace(manifests[index], json=encode(body))
     return replace(rendering, manifests=tuple(manifests), notices=tuple(dict.fromkeys([*rendering.notices, *notices])))
+
+
+def taken_over(rendering: Rendering, live: Bodies, foreign: Collection[int]) -> Rendering | None:
+    """With the wholly random values that the `foreign` objects have now. None if it has those already.
+
+    A value that another live object shares with the rendering stays there, since it may be in use.
+    """
+    theirs = always_applied(rendering, {index: live[index] for index in foreign})
+    if not (differing := others(rendering, theirs).keys() & rendering.wholly_random):
+        return None
+    ours = {index: body for index, body in live.items() if index not in foreign}
+    but = with_a_real_part(rendering).union(others(rendering, ours))
+    taken = taken_from(rendering, {**ours, **theirs}, but, live.keys())
+    if differing <= others(taken, theirs).keys():  # each must be renewed with a certificate
+        return None
+    before, after = _all_values(rendering), _all_values(taken)
+    gone = [before[at] for at in before if at[0] in theirs and before[at] != after[at]]
+    parted = _notice(_PARTED, rendering, [at for at in after if at[0] in ours and after[at] in gone])
+    return replace(taken, notices=tuple(dict.fromkeys([*taken.notices, *parted])))
 
 
 def extended(rendering: Rendering, other: Rendering, live: Mapping[bytes, Json | None]) -> Rendering:
@@ -238,6 +255,10 @@ def _notice(notice: Notice, rendering: Rendering, places: Collection[_Place]) ->
 
 def _values(bodies: Bodies, places: Iterable[_Place]) -> dict[_Place, Any]:
     return {(index, path): fields.lookup(bodies.get(index), path) for index, path in places}
+
+
+def _all_values(rendering: Rendering) -> dict[_Place, Any]:
+    return {(index, path): _value(body, path) for index, body, paths in varying(rendering) for path in paths}
 
 
 def _texts(bodies: Bodies, values: Mapping[_Place, Any]) -> dict[_Place, bytes]:

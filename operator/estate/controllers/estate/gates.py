@@ -15,10 +15,9 @@ from estate.engine.workers import Stale
 from estate.model import marker
 from estate.model.problem import Problem, Reason
 from estate.model.wording import counted, short_revision
-from estate.plan import leaving, made_up, repairs, waves, windows
+from estate.plan import leaving, repairs, waves, windows
 from estate.plan.approval import Proposal
 from estate.plan.conditions import annotate_command, approval_command
-from estate.plan.outcome import Action
 from estate.plan.report import Note, worst
 
 _WORTH_ANNOUNCING = 20  # fewer changes are over before anyone could read that they had begun
@@ -55,8 +54,9 @@ async def start(this: Pass, latest: Revision) -> Execution:
     execution = await planner.plan(
         subject, this.client, this.peers, latest, applied.records_for(latest), applied.paused()
     )
-    if new:
-        await _made_up_values(this, latest, execution)
+    if latest.rendering.volatile and repairs.OTHER_VALUES in execution.plan.outcomes.values():
+        state.source.loader.render_again()
+        raise Stale("an object to take over has got other values since the render")
     order = None
     if after_rollback or (new and not state.history.has(latest) and not revisions.continues(this, latest)):
         order = await revisions.ordering_of(this, latest, execution)
@@ -95,17 +95,6 @@ async def _is_cleared(execution: Execution, cleared: Collection[repairs.Approval
         return False
     await execution.find_recreates(step for step in steps if repairs.as_cleared(step, cleared).unapproved)
     return not execution.recreates()
-
-
-async def _made_up_values(this: Pass, latest: Revision, execution: Execution) -> None:
-    """Once in force they stand, so the render must have read every object whose password they could replace."""
-    if not (unread := made_up.unread(latest.rendering)):
-        return
-    objects = {identity for identity, each in latest.desired.objects.items() if each.manifest.json in unread}
-    execution.require_readable(objects)
-    taken = (step.declared.identity for step in execution.plan.steps if step.action in (Action.ADOPT, Action.JOIN))
-    if objects.intersection(taken) and not await this.state.source.loader.keeps(latest.rendering):
-        raise Stale("an object to take over has come into sight since the render")
 
 
 async def _windows(this: Pass, latest: Revision, execution: Execution, order: Ordering | None) -> None:

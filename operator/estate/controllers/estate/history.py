@@ -55,9 +55,8 @@ class History:
     @property
     def is_published(self) -> bool:
         """Whether status has the newest entry, as far as a rollback after a crash would need it."""
-        return not self.has_just_begun and (self.head and self.head.totals) == (
-            self._published and self._published.totals
-        )
+        head, known = (each and (each.number, each.totals, each.snapshot) for each in (self.head, self._published))
+        return self.head is None or head == known
 
     def has(self, revision: Revision) -> bool:
         """Whether the newest entry is this revision's."""

@@ -78,6 +78,7 @@ class Loader:
         self._inputs: AccountInputs | None = None
         self._rendering: Rendering | None = None
         self._handed_out: Rendering | None = None
+        self._outdated: Rendering | None = None
         self._since = self._polled = NEVER  # `_polled` leaves asks out
         self._loaded = self._needed = NEVER  # a result is known to be out of date if it was loaded before `_needed`
         self._turn = NEVER  # when the last ask is served
@@ -128,7 +129,7 @@ class Loader:
     def close(self) -> None:
         """The Estate has gone, or is another process's."""
         self.stop()
-        self._rendering = self._handed_out = None
+        self._rendering = self._handed_out = self._outdated = None
         self._services.renderer.forget(self._ref)
 
     def poll(self, since: float) -> None:
@@ -141,6 +142,11 @@ class Loader:
         self._inputs, self._needed = None, time.monotonic()
         self.changes += 1
         self.poll(self._needed)
+
+    def render_again(self) -> None:
+        """The last rendering will not do, though its inputs are the same."""
+        self._outdated = self._rendering
+        self.reload()
 
     def ask(self, spec: Spec, since: float) -> None:
         """Like `poll`, but paced, and without a request to a source that cannot change."""
@@ -165,15 +171,10 @@ class Loader:
         if loaded and isinstance(rendering := loaded.rendering, Rendering) and rendering.chart:
             # A new result is taken at its word, or a chart that looks up a busy object would never be applied.
             waited, self._handed_out = rendering is self._handed_out, rendering
-            if not await self.keeps(rendering, ask=waited):
+            if not await self._release(self._spec).stands(rendering, ask=waited):
+                self.reload()
                 return await self._result()
         return loaded
-
-    async def keeps(self, rendering: Rendering, *, ask: bool = True) -> bool:
-        """Whether a chart's rendering still stands. If not, the source is loaded again."""
-        if not (stands := await self._release(self._spec).stands(rendering, ask=ask)):
-            self.reload()
-        return stands
 
     async def _result(self) -> Loaded | None:
         self.is_awaited = True
@@ -246,6 +247,9 @@ class Loader:
             self._on_answer()
         return result
 
+    async def _stands(self, spec: Spec, last: Rendering) -> bool:
+        return not last.chart or (last is not self._outdated and await self._release(spec).stands(last))
+
     async def _render_chart(self, spec: Spec, last: Rendering | None, chart: ChartInputs) -> Rendering:
         return await self._release(spec).render(chart, last)
 
@@ -266,7 +270,7 @@ class Loader:
             fetching = replace(access, not_before=self._polled) if is_pinned(spec.source) else access
             fetched = await services.fetcher.fetch(spec.source, fetching)
             revision, commit = fetched.revision, fetched.commit
-            previous = last if last and (not last.chart or await self._release(spec).stands(last)) else None
+            previous = last if last and await self._stands(spec, last) else None
             render_chart = partial(self._render_chart, spec, last)
             rendering = await services.renderer.render(fetched, spec, target, access, previous, render_chart)
             return Loaded(revision, rendering, fetched.commit, fetched.signers)

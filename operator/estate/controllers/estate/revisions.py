@@ -144,10 +144,17 @@ async def put_in_force(
             }
             state.history.add(HistoryEntry.model_validate(entry | digests | (commit._asdict() if commit else {})))
             _warn_of_new_values(this, revision, order)
+    elif (before := state.applied.revision) and _has_other_values(revision.rendering, before.rendering):
+        state.history.amend(snapshot=None)
     state.history.signed_by(state.source.signers_of(revision))
     _tell_pruner(this, revision, execution.plan.orphans)
     state.applied.accept(revision)
     state.rollout.accept(revision)
+
+
+def _has_other_values(new: Rendering, old: Rendering) -> bool:
+    """The digests of an entry leave made-up values out, but its snapshot must have the ones in force."""
+    return bool(new.volatile) and new.manifests != old.manifests
 
 
 def continues(this: Pass, revision: Revision) -> bool:

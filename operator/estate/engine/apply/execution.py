@@ -57,12 +57,8 @@ class Execution:
         self._stale: Stale | None = None
         self._later: set[Identity] = set()  # not in the first wave
         self._after_hooks: set[Identity] = set()
-        self.require_readable(self.seen.unreadable if self._checks else ())
-
-    def require_readable(self, identities: Iterable[Identity]) -> None:
-        """One of these that could not be read is a rejection."""
-        for identity in identities:
-            if (outcome := self.seen.unreadable.get(identity)) and not self._may_be_cured(identity, outcome):
+        for identity, outcome in self.seen.unreadable.items() if self._checks else ():
+            if not self._may_be_cured(identity, outcome):
                 self._judge(identity, outcome)
 
     def follow(self, waves: Sequence[Wave]) -> None:

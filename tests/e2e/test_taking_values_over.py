@@ -1,0 +1,100 @@
+"""A chart keeps the password that an object has when it is adopted or joined, however long ago the render was."""
+
+import pytest
+
+from tests.harness.charts import LOGIN, SIZED, password
+from tests.harness.hooks import end, pod
+from tests.harness.manifests import binding, config_map, deployment, manifest, role, rule, secret
+from tests.harness.site import text_of
+from tests.harness.waiting import eventually
+
+FILES, ADOPT = SIZED | {"templates/login.yaml": LOGIN}, {"existing": "Adopt"}
+RBAC = "rbac.authorization.k8s.io"
+
+
+def put(site, value):
+    site.apply(secret("app", {"password": value}))
+
+
+def is_taken_with(site, value):
+    return password(site, "app") == value and site.members_of("Secret", "app") == {"shop": "owner"}
+
+
+def test_a_password_that_changes_before_an_approval_needs_a_new_one(site, from_git):
+    put(site, "first")
+    estate, _ = from_git(site, FILES, approval="Manual", policy=ADOPT)
+    shown = eventually(lambda: estate.status.get("plan"))["digest"]
+    put(site, "rotated")
+    estate.annotate("estate.dev/approve", shown)
+    eventually(lambda: estate.status.get("plan", {}).get("digest") not in (None, shown))
+    estate.approve()
+    assert is_taken_with(estate.ready().site, "rotated")
+
+
+def test_a_password_that_changes_while_it_is_refused_is_kept(site, from_git):
+    put(site, "first")
+    estate, _ = from_git(site, FILES)
+    estate.refused("AlreadyExists")
+    put(site, "rotated")
+    assert is_taken_with(estate.declare(policy=ADOPT).ready().site, "rotated")
+
+
+def test_a_move_keeps_the_password_of_an_upgrade_that_came_while_the_taker_waited(site, from_git):
+    giver = from_git(site, FILES, "giver")[0].ready()
+    first, (taker, _) = password(site, "app"), from_git(site, FILES, dependsOn=[{"name": "base"}])
+    taker.refused("DependencyNotReady")
+    second = password(giver.declare(values={"size": "big"}).ready().site, "app")
+    site.estate("base", [config_map("base")]).ready()
+    eventually(lambda: "shop" in site.members_of("Secret", "app"))
+    giver.delete()
+    assert second != first and is_taken_with(taker.ready().site, second)
+
+
+def test_a_password_is_kept_though_only_the_charts_own_binding_lets_the_account_read_it(site, from_git):
+    put(site, "theirs")
+    site.apply(manifest("v1", "ServiceAccount", "late"))
+    rules = rule(RBAC, "rolebindings", "*"), rule(RBAC, "clusterroles", "bind"), rule("", "configmaps", "*")
+    site.apply(role("start", *rules))
+    site.apply(binding("start", "start", site.namespace, account="late", role_kind="Role"))
+    files = FILES | {"templates/rbac.yaml": text_of([binding("late", "admin", site.namespace, account="late")])}
+    from_git(site, files, serviceAccountName="late", policy=ADOPT)[0].ready()
+    assert is_taken_with(site, "theirs")
+
+
+@pytest.mark.parametrize("retry", ["the same", "other values"])
+def test_a_secret_that_is_restored_after_a_failed_install_is_kept(site, from_git, operator, retry):
+    estate, _ = from_git(site, FILES | {"templates/h.yaml": text_of([pod("check", helm="pre-install")])}, policy=ADOPT)
+    failed = end(site, "check", "Failed")
+    estate.refused("HookFailed")
+    put(site, "restored")
+    estate.annotate("estate.dev/reconcile", "again") if retry == "the same" else estate.declare(values={"size": "x"})
+    end(site, "check", after=failed)
+    assert is_taken_with(estate.ready().site, "restored")
+    with operator.down():  # the snapshot has it too
+        site.delete("Secret", "app")
+    assert is_taken_with(estate.reconcile().ready().site, "restored")
+    assert not estate.events("ValueReplaced")
+
+
+def test_a_secret_that_appears_before_its_wave_is_left_alone_while_the_source_is_broken(site, from_git, operator):
+    later = LOGIN.replace("{name: app}", '{name: app, annotations: {estate.dev/wave: "1"}}')
+    files = SIZED | {"templates/login.yaml": later, "templates/gate.yaml": text_of([deployment("gate")])}
+    estate, repository = from_git(site, files, policy=ADOPT)
+    estate.refused("RollingOut")
+    with operator.down():
+        repository.commit(files | {"templates/broken.yaml": "{{ end }}"})
+        put(site, "theirs")
+        estate.declare(health={"ignore": [{"kind": "Deployment"}]})
+    eventually(lambda: [each["reason"] for each in estate.status.get("failed", ())] == ["OtherValues"])
+    assert (password(site, "app"), site.members_of("Secret", "app")) == ("theirs", {})
+    repository.commit(files)
+    assert is_taken_with(estate.reconcile().ready().site, "theirs")
+
+
+def test_a_namesake_in_a_new_default_namespace_keeps_its_password(site, new_site, from_git):
+    site.grant_everything()
+    put(other := new_site(), "theirs")
+    both = {"namespaces": [site.namespace, other.namespace]}
+    estate, _ = from_git(site, FILES, policy=ADOPT, scope=both | {"defaultNamespace": site.namespace})
+    estate.ready().declare(scope=both | {"defaultNamespace": other.namespace}).ready()
+    assert is_taken_with(other, "theirs")
