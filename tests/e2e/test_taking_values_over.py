@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.harness.charts import LOGIN, SIZED, password
+from tests.harness.admission import in_effect, webhook
+from tests.harness.charts import DATABASE, LOGIN, SIZED, password
 from tests.harness.hooks import end, pod
 from tests.harness.manifests import binding, config_map, deployment, manifest, role, rule, secret
 from tests.harness.site import text_of
@@ -98,3 +99,40 @@ def test_a_namesake_in_a_new_default_namespace_keeps_its_password(site, new_site
     estate, _ = from_git(site, FILES, policy=ADOPT, scope=both | {"defaultNamespace": site.namespace})
     estate.ready().declare(scope=both | {"defaultNamespace": other.namespace}).ready()
     assert is_taken_with(other, "theirs")
+
+
+def test_a_password_that_changes_during_the_pass_is_kept(site, from_git, tmp_path):
+    put(site, "first")
+
+    def rotate(request):
+        if request["name"] == "shown" and request.get("dryRun"):
+            put(site, "rotated")
+
+    with webhook(site, tmp_path, rotate, timeout=30) as server:
+        eventually(lambda: in_effect(site, server))
+        from_git(site, FILES, policy=ADOPT)[0].ready()
+    assert is_taken_with(site, "rotated")
+
+
+def test_a_password_that_a_chart_looks_up_is_read_again_before_a_late_takeover(site, from_git, operator):
+    site.apply(secret("db", {"password": "first"}))
+    hook = text_of([pod("check", helm="pre-install,pre-upgrade")])
+    estate, _ = from_git(site, DATABASE | {"templates/h.yaml": hook}, policy=ADOPT)
+    failed = end(site, "check", "Failed")
+    estate.refused("HookFailed")
+    with operator.down():
+        site.apply(secret("db", {"password": "rotated"}))
+        estate.annotate("estate.dev/reconcile", "again")
+    end(site, "check", after=failed)
+    assert (password(estate.ready().site), site.members_of("Secret", "db")) == ("rotated", {"shop": "owner"})
+
+
+def test_a_namesake_that_the_policy_refuses_does_not_lend_us_its_password(site, from_git, operator):
+    estate = from_git(site, FILES)[0].ready()
+    ours = password(site, "app")
+    with operator.down():
+        site.delete("Secret", "app")
+        put(site, "theirs")
+    estate.refused("AlreadyExists")
+    site.delete("Secret", "app")
+    assert is_taken_with(estate.reconcile().ready().site, ours)

@@ -71,7 +71,7 @@ def passwords(made):
     ("found", "foreign", "random", "expected"),
     [
         ({0: "their-password"}, {0}, {"0 a"}, ["their-password", "db://their-password"]),
-        ({0: "their-password", 1: "db://our-password"}, {0}, {"0 a"}, ["their-password", "db://their-password"]),
+        ({0: "their-password", 1: "db://our-password"}, {0}, {"0 a"}, ["their-password", "db://our-password"]),
         ({0: "our-password"}, {0}, {"0 a"}, None),
         ({0: "their-password"}, set(), {"0 a"}, None),
         ({0: "their-password"}, {0}, set(), None),
@@ -84,11 +84,13 @@ def test_only_a_foreign_wholly_random_value_is_taken_over_and_only_once(found, f
     assert made_up.taken_over(taken or made, bodies, foreign) is None
 
 
+@pytest.mark.parametrize("form", ["{}", "db://{}"])
 @pytest.mark.parametrize(("ours", "after"), [("our-password", "our-password"), ("outdated", "their-password")])
-def test_a_copy_that_is_in_use_does_not_follow_a_value_that_is_taken_over(ours, after):
+def test_a_copy_that_is_in_use_does_not_follow_a_value_that_is_taken_over(form, ours, after):
+    ours, after = form.format(ours), form.format(after)
     made = rendering("our-password")
-    copy = Manifest(encode(secret("copy", {"password": "our-password"})), "all.yaml")
-    made = replace(made, manifests=(made.manifests[0], copy, *made.manifests[2:]), wholly_random={"0 a", "1 a"})
+    copy = Manifest(encode(secret("copy", {"password": form.format("our-password")})), "all.yaml")
+    made = replace(made, manifests=(made.manifests[0], copy, *made.manifests[2:]), wholly_random={"0 a"})
     taken = made_up.taken_over(made, {0: live("their-password"), 1: live(ours)}, {0})
     assert passwords(taken) == ["their-password", after]
     assert any("is in use" in each.message for each in taken.notices) == (ours == after)

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TypeVar
 
 from estate.cluster.errors import ApiError
-from estate.engine import helm_releases, random_values
+from estate.engine import helm_releases, random_values, takeovers
 from estate.engine.chart_builder import ChartBuilder, RenderTerms
 from estate.engine.client import MemberClient
 from estate.engine.workers import computed
@@ -106,7 +106,7 @@ class ChartRelease:
 
     async def _taking_over(self, chart: ChartInputs, rendering: Rendering) -> Rendering:
         """Values from an earlier rendering give way to those of an object that has appeared or changed since."""
-        taken = await random_values.taken_over(self.subject, self.client, rendering)
+        taken = await takeovers.with_values(self.subject, self.client, rendering)
         if not (taken and rendering.chart):
             return rendering
         live = await random_values.live_objects(self.subject, self.client, taken)
@@ -115,7 +115,8 @@ class ChartRelease:
     async def _repeated(self, builder: ChartBuilder, chart: ChartInputs, before: ChartRender) -> Rendering | None:
         """None if it comes out differently."""
         current, catalog = builder.current, chart_render.catalog_then(chart, before)
-        if current and current.key == chart.key:
+        is_same = current and current.key == chart.key
+        if current and is_same and not await takeovers.has_outdated_lookup(self.subject, self.client, current):
             return await self._recorded(chart, current, before)
         if chart_render.EVERY_LOOKUP in (hidden := before.not_found or ()):
             made = await chart.build(before.upgrade, None, catalog)

@@ -84,7 +84,7 @@ class AccountLookups:
             if body is None and not lookup.name:
                 body = _as_list(lookup.resource, [])
             self._bodies[lookup] = text = encode(body) if body else None
-            self.answers[lookup] = hashlib.sha256(text or b"").hexdigest()
+            self.answers[lookup] = answer_digest(text)
         return self._bodies[lookup]
 
     def secrets(self) -> Iterator[str]:
@@ -164,6 +164,11 @@ class AccountLookups:
             f"the ServiceAccount {account.namespace}/{account.name} may not {verb} {what}. Bind it to {role} that "
             f"allows `{verb}` on {plural}, or set the chart's values so that it does not ask.",
         )
+
+
+def answer_digest(text: bytes | None) -> str:
+    """Empty for an object that does not exist."""
+    return hashlib.sha256(text).hexdigest() if text else ""
 
 
 def _as_list(resource: Resource, items: list[Json]) -> Json:

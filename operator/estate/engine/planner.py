@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-from estate.engine import random_values
+from estate.engine import takeovers
 from estate.engine.apply.execution import Execution
 from estate.engine.client import MemberClient
 from estate.engine.observe import observe
@@ -38,9 +38,7 @@ async def plan(
         desired = desired.within(subject.bounds)
     seen = await observe(subject, client, peers, desired, with_orphans=only is None)
     made = repairs.held_back(policy.make(subject.ref, subject.spec.policy, desired, seen, records), paused, cleared)
-    if takeovers := repairs.takeovers(made, revision.rendering):
-        is_behind = await random_values.taken_over(subject, client, revision.rendering)
-        made = repairs.without(made, dict.fromkeys(takeovers, repairs.OTHER_VALUES)) if is_behind else made
+    made = await takeovers.guarded(subject, client, made, revision.rendering)
     if undone:
         made = rollback.restricted(made, subject.ref, subject.spec, undone)
         return Execution(subject, client, peers, desired, seen, made, desired.objects)

@@ -3,16 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
 
 from estate.cluster.errors import UnlessForbidden
 from estate.engine.client import MemberClient
-from estate.engine.workers import computed
 from estate.model import fields
 from estate.model.content import Rendering
 from estate.model.identity import Identity
 from estate.model.json import Json, encode
-from estate.model.observed import Observed
 from estate.plan import made_up, order
 from estate.plan.desired import Declared
 from estate.plan.hooks import is_task
@@ -29,16 +26,6 @@ async def live_objects(subject: Subject, client: MemberClient, rendering: Render
 
     await client.workers.each(list(made_up.varying(rendering)), read)
     return found
-
-
-async def taken_over(subject: Subject, client: MemberClient, rendering: Rendering) -> Rendering | None:
-    """With the passwords of the objects that we have yet to adopt or join. None if it has those. Raises ApiError."""
-    if not rendering.wholly_random:
-        return None
-    live = await live_objects(subject, client, rendering)
-    seen = {index: Observed.of(body) for index, body in live.items()}
-    foreign = {index for index, each in seen.items() if subject.ref not in each.estates and not each.is_hook}
-    return await computed(partial(made_up.taken_over, rendering, live, foreign), heavy=True) if foreign else None
 
 
 async def read_live(subject: Subject, client: MemberClient, body: Json, *, metadata_only: bool = False) -> Json | None:

@@ -126,15 +126,16 @@ def taken_over(rendering: Rendering, live: Bodies, foreign: Collection[int]) -> 
     theirs = always_applied(rendering, {index: live[index] for index in foreign})
     if not (differing := others(rendering, theirs).keys() & rendering.wholly_random):
         return None
-    ours = {index: body for index, body in live.items() if index not in foreign}
-    but = with_a_real_part(rendering).union(others(rendering, ours))
-    taken = taken_from(rendering, {**ours, **theirs}, but, live.keys())
-    if differing <= others(taken, theirs).keys():  # each must be renewed with a certificate
+    renewed = others(taken_from(rendering, theirs, with_a_real_part(rendering), live.keys()), theirs).keys()
+    if differing <= renewed:  # each must fit a new certificate
         return None
-    before, after = _all_values(rendering), _all_values(taken)
-    gone = [before[at] for at in before if at[0] in theirs and before[at] != after[at]]
-    parted = _notice(_PARTED, rendering, [at for at in after if at[0] in ours and after[at] in gone])
-    return replace(taken, notices=tuple(dict.fromkeys([*taken.notices, *parted])))
+    ours = {index: body for index, body in live.items() if index not in foreign}
+    taken = taken_from(rendering, {**ours, **theirs}, renewed | others(rendering, ours).keys(), live.keys())
+    before, after = _all_texts(rendering), _all_texts(taken)
+    gone = [text for at, text in before.items() if at[0] in theirs and text != after.get(at)]
+    parted = [at for at, text in after.items() if at[0] in ours and any(each in text for each in gone)]
+    notices = tuple(dict.fromkeys([*taken.notices, *_notice(_PARTED, rendering, parted)]))
+    return replace(taken, notices=notices) if gone else None
 
 
 def extended(rendering: Rendering, other: Rendering, live: Mapping[bytes, Json | None]) -> Rendering:
@@ -257,8 +258,9 @@ def _values(bodies: Bodies, places: Iterable[_Place]) -> dict[_Place, Any]:
     return {(index, path): fields.lookup(bodies.get(index), path) for index, path in places}
 
 
-def _all_values(rendering: Rendering) -> dict[_Place, Any]:
-    return {(index, path): _value(body, path) for index, body, paths in varying(rendering) for path in paths}
+def _all_texts(rendering: Rendering) -> dict[_Place, bytes]:
+    bodies = {index: body for index, body, _ in varying(rendering)}
+    return _texts(bodies, _values(bodies, ((index, path) for index in bodies for path in rendering.volatile[index])))
 
 
 def _texts(bodies: Bodies, values: Mapping[_Place, Any]) -> dict[_Place, bytes]:

@@ -38,6 +38,7 @@ class Step:
     contested: bool = False  # its last apply left a field to another manager
     again: bool = False  # this content was applied before, even if it must now be adopted or joined anew
     unapproved: Unapproved | None = None
+    exact: bool = False  # it rests on the target's content, so it holds for no other version
 
     @property
     def may_recreate(self) -> bool:

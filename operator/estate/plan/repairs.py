@@ -3,26 +3,18 @@
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 
-from estate.model.content import Rendering
 from estate.model.identity import EstateRef, Identity
 from estate.model.observed import Observed
-from estate.model.problem import Reason
 from estate.model.spec import Spec
 from estate.model.status import Status
 from estate.plan import backoff
 from estate.plan.desired import Declared, Desired
 from estate.plan.order import comes_with_its_namespace
-from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing, failure
+from estate.plan.outcome import APPLIED, WAITING, Action, Outcome, Record, Standing
 from estate.plan.policy import Plan, Step, Unapproved, fingerprint, only_sharers_differ
 from estate.plan.recreate import REPAIR_REFUSED
 
 ApprovalKey = tuple[bytes, Action, str | None]
-OTHER_VALUES = failure(
-    Reason.APPLY_FAILED,
-    "it exists, and the chart's made-up values would replace its own. It is taken over with its own once the "
-    "source's latest revision can start",
-    reason="OtherValues",
-)
 
 
 def restored_records(desired: Desired, status: Status, *, owed: bool) -> dict[Identity, Record]:
@@ -109,13 +101,6 @@ def held_back(plan: Plan, paused: Mapping[backoff.Repair, Outcome], cleared: Col
         elif backoff.may_wait(step) and (why := paused.get(backoff.repair_of(step))):
             outcomes[identity] = why
     return without(plan, outcomes)
-
-
-def takeovers(plan: Plan, rendering: Rendering) -> list[Identity]:
-    """The objects that it would adopt or join with made-up values."""
-    varying = {rendering.manifests[index].json for index in rendering.volatile}
-    taken = (step.declared for step in plan.steps if varying and step.action in (Action.ADOPT, Action.JOIN))
-    return [each.identity for each in taken if each.manifest.json in varying]
 
 
 def without(plan: Plan, outcomes: Mapping[Identity, Outcome]) -> Plan:

@@ -15,7 +15,7 @@ from estate.engine.workers import Stale
 from estate.model import marker
 from estate.model.problem import Problem, Reason
 from estate.model.wording import counted, short_revision
-from estate.plan import leaving, repairs, waves, windows
+from estate.plan import leaving, repairs, takeovers, waves, windows
 from estate.plan.approval import Proposal
 from estate.plan.conditions import annotate_command, approval_command
 from estate.plan.report import Note, worst
@@ -54,7 +54,7 @@ async def start(this: Pass, latest: Revision) -> Execution:
     execution = await planner.plan(
         subject, this.client, this.peers, latest, applied.records_for(latest), applied.paused()
     )
-    if latest.rendering.volatile and repairs.OTHER_VALUES in execution.plan.outcomes.values():
+    if latest.rendering.chart and takeovers.needs_a_render(execution.plan):
         state.source.loader.render_again()
         raise Stale("an object to take over has got other values since the render")
     order = None

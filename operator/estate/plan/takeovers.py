@@ -1,0 +1,47 @@
+"""A chart adopts or joins an object only with the password that the object has at that moment."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from estate.model.content import Rendering
+from estate.model.identity import Identity
+from estate.model.observed import Observed
+from estate.model.problem import Reason
+from estate.model.resource import CONFIG_MAPS, SECRETS
+from estate.plan import repairs
+from estate.plan.outcome import Action, failure
+from estate.plan.policy import Plan, Step
+from estate.plan.subject import Subject
+
+OTHER_VALUES = "OtherValues"
+_QUIET_KINDS = (SECRETS.group_kind, CONFIG_MAPS.group_kind)  # no status moves their version
+
+
+def is_to_be_taken(subject: Subject, live: Observed) -> bool:
+    """What the policy refuses must not lend us its password."""
+    policy = subject.spec.policy
+    may = policy.existing == "Adopt" or (policy.shared == "Join" and bool(live.estates))
+    return may and subject.ref not in live.estates and not live.is_hook
+
+
+def at_stake(plan: Plan, rendering: Rendering) -> Mapping[Identity, Step]:
+    """The steps that take an object over with values that the chart made up, or looked up in it."""
+    varying, read = {rendering.manifests[index].json for index in rendering.volatile}, rendering.premises.secrets
+    taken = (step for step in plan.steps if (varying or read) and step.action in (Action.ADOPT, Action.JOIN))
+    return {s.declared.identity: s for s in taken if s.declared.manifest.json in varying or s.declared.identity in read}
+
+
+def guarded(plan: Plan, steps: Mapping[Identity, Step], *, outdated: bool) -> Plan:
+    """`outdated` says that the rendering lacks the present values. Otherwise they must still be so at the write."""
+    if outdated:
+        cause = "has other values than the chart would write. It is taken over once the chart can be rendered again"
+        failed = {
+            i: failure(Reason.APPLY_FAILED, f"{s.declared} {cause}.", reason=OTHER_VALUES) for i, s in steps.items()
+        }
+        return repairs.without(plan, failed)
+    exact = {identity for identity in steps if identity.group_kind in _QUIET_KINDS}
+    return replace(plan, steps=tuple(replace(s, exact=True) if s.declared.identity in exact else s for s in plan.steps))
+
+
+def needs_a_render(plan: Plan) -> bool:
+    return any(each.reason == OTHER_VALUES for each in plan.outcomes.values())
