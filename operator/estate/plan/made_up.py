@@ -127,15 +127,15 @@ def taken_over(rendering: Rendering, live: Bodies, foreign: Collection[int]) -> 
     if not (differing := others(rendering, theirs).keys() & rendering.wholly_random):
         return None
     renewed = others(taken_from(rendering, theirs, with_a_real_part(rendering), live.keys()), theirs).keys()
-    if differing <= renewed:  # each must fit a new certificate
-        return None
     ours = {index: body for index, body in live.items() if index not in foreign}
     taken = taken_from(rendering, {**ours, **theirs}, renewed | others(rendering, ours).keys(), live.keys())
+    if differing <= others(taken, theirs).keys():  # each must fit a new certificate
+        return None
     before, after = _all_texts(rendering), _all_texts(taken)
     gone = [text for at, text in before.items() if at[0] in theirs and text != after.get(at)]
     parted = [at for at, text in after.items() if at[0] in ours and any(each in text for each in gone)]
     notices = tuple(dict.fromkeys([*taken.notices, *_notice(_PARTED, rendering, parted)]))
-    return replace(taken, notices=notices) if gone else None
+    return replace(taken, notices=notices)
 
 
 def extended(rendering: Rendering, other: Rendering, live: Mapping[bytes, Json | None]) -> Rendering:

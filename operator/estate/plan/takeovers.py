@@ -9,7 +9,7 @@ from estate.model.observed import Observed
 from estate.model.problem import Reason
 from estate.model.resource import CONFIG_MAPS, SECRETS
 from estate.plan import repairs
-from estate.plan.outcome import Action, failure
+from estate.plan.outcome import Action, Outcome, failure
 from estate.plan.policy import Plan, Step
 from estate.plan.subject import Subject
 
@@ -34,14 +34,15 @@ def at_stake(plan: Plan, rendering: Rendering) -> Mapping[Identity, Step]:
 def guarded(plan: Plan, steps: Mapping[Identity, Step], *, outdated: bool) -> Plan:
     """`outdated` says that the rendering lacks the present values. Otherwise they must still be so at the write."""
     if outdated:
-        cause = "has other values than the chart would write. It is taken over once the chart can be rendered again"
-        failed = {
-            i: failure(Reason.APPLY_FAILED, f"{s.declared} {cause}.", reason=OTHER_VALUES) for i, s in steps.items()
-        }
-        return repairs.without(plan, failed)
+        return repairs.without(plan, {identity: _left_alone(step) for identity, step in steps.items()})
     exact = {identity for identity in steps if identity.group_kind in _QUIET_KINDS}
     return replace(plan, steps=tuple(replace(s, exact=True) if s.declared.identity in exact else s for s in plan.steps))
 
 
 def needs_a_render(plan: Plan) -> bool:
     return any(each.reason == OTHER_VALUES for each in plan.outcomes.values())
+
+
+def _left_alone(step: Step) -> Outcome:
+    cause = "has other values than the chart would write. It is taken over once the chart can be rendered again"
+    return failure(Reason.APPLY_FAILED, f"{step.declared} {cause}.", reason=OTHER_VALUES)
