@@ -6,6 +6,7 @@ from tests.harness.admission import in_effect, webhook
 from tests.harness.charts import DATABASE, LOGIN, SIZED, password
 from tests.harness.hooks import end, pod
 from tests.harness.manifests import binding, config_map, deployment, manifest, role, rule, secret
+from tests.harness.rollback import ask
 from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
@@ -136,3 +137,30 @@ def test_a_namesake_that_the_policy_refuses_does_not_lend_us_its_password(site, 
     estate.refused("AlreadyExists")
     site.delete("Secret", "app")
     assert is_taken_with(estate.reconcile().ready().site, ours)
+
+
+def test_a_render_for_a_late_takeover_drops_nothing_though_another_lookup_has_changed(site, from_git):
+    site.apply(secret("db", {"password": "first"}))
+    site.apply(config_map("switch"))
+    later = DATABASE["templates/db.yaml"].replace("{name: db}", '{name: db, annotations: {estate.dev/wave: "1"}}')
+    switched = f'{{{{ if lookup "v1" "ConfigMap" .Release.Namespace "switch" }}}}\n{LOGIN}{{{{ end }}}}'
+    templates = {"db": later, "login": switched, "gate": text_of([deployment("gate")])}
+    estate, _ = from_git(site, DATABASE | {f"templates/{k}.yaml": text for k, text in templates.items()}, policy=ADOPT)
+    estate.refused("RollingOut")
+    ours = site.uid("Secret", "app"), password(site, "app")
+    site.delete("ConfigMap", "switch")
+    site.apply(secret("db", {"password": "rotated"}))
+    estate.declare(health={"ignore": [{"kind": "Deployment"}]}).settled()
+    assert (site.uid("Secret", "app"), password(site, "app"), password(site)) == (*ours, "rotated")
+
+
+def test_a_rollback_joins_a_looked_up_secret_again_whose_password_is_the_same(site, from_git):
+    only_secret = DATABASE | {"templates/db.yaml": DATABASE["templates/db.yaml"].split("---")[0]}
+    estate, repository = from_git(site, only_secret | SIZED)
+    estate.settled().declare(values={"size": "big"}).settled()
+    from_git(site, only_secret, "taker")[0].settled()
+    repository.commit(SIZED)
+    estate.reconcile().settled()
+    assert site.members_of("Secret", "db") == {"taker": "owner"}
+    ask(estate, 2)
+    eventually(lambda: site.members_of("Secret", "db") == {"shop": "owner", "taker": "owner"})

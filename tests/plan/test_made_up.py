@@ -8,7 +8,7 @@ from estate.model.content import ChartInputs, Manifest, Rendering
 from estate.model.json import encode
 from estate.model.resource import Resource
 from estate.model.status import Status
-from estate.plan import chart_render, made_up
+from estate.plan import chart_render, made_up, takeovers
 from tests.harness.manifests import config_map, manifest, secret
 
 PASSWORD, NAME = ("f:stringData", "f:password"), ("f:metadata", "f:name")
@@ -94,6 +94,15 @@ def test_a_copy_that_is_in_use_does_not_follow_a_value_that_is_taken_over(form, 
     taken = made_up.taken_over(made, {0: live("their-password"), 1: live(ours)}, {0})
     assert passwords(taken) == ["their-password", after]
     assert any("is in use" in each.message for each in taken.notices) == (ours == after)
+
+
+@pytest.mark.parametrize(
+    ("read", "now", "declared", "undoes"),
+    [("a", "b", "a", True), ("a", "b", "b", False), ("a", "a", "given", False), ("a", "b", "given", True)],
+)
+def test_a_looked_up_secret_counts_only_if_it_has_changed_and_would_be_overwritten(read, now, declared, undoes):
+    for body in (secret("db", {"password": declared, "new": "key"}), live(declared)):
+        assert takeovers.undoes_a_change(body, live(now), takeovers.data_digest(live(read))) == undoes
 
 
 def recorded(**changes):

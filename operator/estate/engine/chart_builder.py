@@ -52,10 +52,18 @@ class ChartBuilder:
                 raise
             lookups = self._plain_lookups(chart.release, terms.hidden)  # a stand-in lacks what the server adds
             rendering = await chart.build(terms.is_upgrade, lookups, terms.catalog)
-        premises = Premises(answers=lookups.answers, not_found=lookups.not_found, hidden=terms.hidden)
+        premises = Premises(
+            answers=lookups.answers, not_found=lookups.not_found, hidden=terms.hidden, secrets=lookups.secrets_read
+        )
         if lookups.has_stood_in or any(each.estates for each in lookups.found):
             rendering = await self._with_left_out(chart, rendering, terms, lookups.found, upgrading)
         return replace(rendering, premises=premises)
+
+    async def dropping_nothing(self, rendering: Rendering, earlier: Rendering) -> Rendering:
+        """With the objects that only the earlier one has."""
+        had, has = await self._objects(earlier), await self._objects(rendering)
+        missing = dict.fromkeys(had[each].manifest.json for each in had.keys() - has.keys())
+        return await computed(partial(made_up.extended, rendering, earlier, missing), heavy=True)
 
     def lookups(self, release: str, hidden: Collection[str]) -> AccountLookups:
         return self._plain_lookups(release, hidden, stand_in=self._stand_in)

@@ -18,6 +18,7 @@ from estate.plan.chart_render import lookup_id
 from estate.plan.masking import mask, one_line, values_of
 from estate.plan.order import is_custom
 from estate.plan.subject import Subject
+from estate.plan.takeovers import data_digest
 from estate.render import limits
 from estate.render.secrecy import leaves
 
@@ -40,6 +41,7 @@ class AccountLookups:
     ) -> None:
         """The lookups with an id in `hidden` find nothing. `stand_in` gives a member that is missing."""
         self.answers: dict[Lookup, str] = {}  # a digest of each
+        self.secrets_read: dict[Identity, str] = {}  # a digest of the data of each
         self.not_found = set(hidden)
         self.found: list[Observed] = []
         self.has_stood_in = False
@@ -83,8 +85,10 @@ class AccountLookups:
                 self.not_found.add(key)
             if body is None and not lookup.name:
                 body = _as_list(lookup.resource, [])
+            if body and lookup.name and lookup.resource.group_kind == ("", "Secret"):
+                self.secrets_read[Identity("", "Secret", *lookup[1:])] = data_digest(body)
             self._bodies[lookup] = text = encode(body) if body else None
-            self.answers[lookup] = answer_digest(text)
+            self.answers[lookup] = hashlib.sha256(text or b"").hexdigest()
         return self._bodies[lookup]
 
     def secrets(self) -> Iterator[str]:
@@ -164,11 +168,6 @@ class AccountLookups:
             f"the ServiceAccount {account.namespace}/{account.name} may not {verb} {what}. Bind it to {role} that "
             f"allows `{verb}` on {plural}, or set the chart's values so that it does not ask.",
         )
-
-
-def answer_digest(text: bytes | None) -> str:
-    """Empty for an object that does not exist."""
-    return hashlib.sha256(text).hexdigest() if text else ""
 
 
 def _as_list(resource: Resource, items: list[Json]) -> Json:

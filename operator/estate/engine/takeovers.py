@@ -4,11 +4,9 @@ from functools import partial
 
 from estate.engine import random_values
 from estate.engine.client import MemberClient
-from estate.engine.lookups import answer_digest
 from estate.engine.workers import computed
 from estate.model.content import Rendering
 from estate.model.identity import Identity
-from estate.model.json import encode
 from estate.model.observed import Observed
 from estate.plan import made_up, takeovers
 from estate.plan.policy import Plan
@@ -37,7 +35,7 @@ async def has_outdated_lookup(subject: Subject, client: MemberClient, rendering:
         identity = identity._replace(namespace=identity.namespace or subject.bounds.default_namespace)
         if identity in read and identity not in members:
             live = await random_values.read_live(subject, client, body)
-            is_theirs = live and takeovers.is_to_be_taken(subject, Observed.of(live))
-            if is_theirs and answer_digest(encode(live)) != read[identity]:
+            changed = live if live and takeovers.undoes_a_change(body, live, read[identity]) else None
+            if changed and takeovers.is_to_be_taken(subject, Observed.of(changed)):
                 return True
     return False

@@ -11,7 +11,7 @@ from estate.model.chart import ChartRender
 from estate.model.fields import Path
 from estate.model.identity import Identity
 from estate.model.json import Json
-from estate.model.resource import SECRETS, Resource
+from estate.model.resource import Resource
 
 Derivation = str  # of a value that a chart makes up: a digest of its place and its real part
 # By the index of the manifest: the values that come out differently each time that the same inputs are rendered.
@@ -107,12 +107,7 @@ class Premises:
     answers: Mapping[Lookup, str] = field(default_factory=dict)
     not_found: Collection[str] = ()  # the ids of the lookups that found nothing
     hidden: Collection[str] = ()  # those of them that were not made, since they found nothing the time before
-
-    @property
-    def secrets(self) -> dict[Identity, str]:
-        """The answers that were one Secret."""
-        found = ((Identity(*each.resource.group_kind, *each[1:]), answer) for each, answer in self.answers.items())
-        return {i: answer for i, answer in found if i.group_kind == SECRETS.group_kind and i.name and answer}
+    secrets: Mapping[Identity, str] = field(default_factory=dict)  # a digest of the data of each that it read by name
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,9 +9,9 @@ from itertools import pairwise
 import orjson
 
 from estate.model.chart import ChartRender
-from estate.model.content import Lookup, Manifest, Notice, Premises, Rendering
+from estate.model.content import Manifest, Notice, Premises, Rendering
+from estate.model.identity import Identity
 from estate.model.json import encode
-from estate.model.resource import SECRETS
 from estate.model.spec import Spec
 
 LARGEST = 1 << 20  # compressed; a Secret holds no more
@@ -46,7 +46,7 @@ def pack(estate_uid: str, snapshot: Snapshot, before: Runs) -> tuple[bytes, Runs
     }
     if rendering.chart:  # for the objects that it has yet to take over
         document["whollyRandom"] = sorted(rendering.wholly_random)
-        document["secretsRead"] = [[*each[2:], answer] for each, answer in rendering.premises.secrets.items()]
+        document["secretsRead"] = [[list(each), data] for each, data in rendering.premises.secrets.items()]
     first, *rest = _in_runs(rendering.manifests)
     start = encode(document)[:-1] + b',"manifests":[' + _items(first)
     if not rest:
@@ -88,7 +88,7 @@ def unpack(estate_uid: str, packed: bytes, present: Spec) -> Snapshot | None:
         {index: {tuple(path): derivation for path, derivation in paths} for index, paths in document["volatile"]},
         document["hasRemotes"],
         ChartRender.model_validate(document["chart"]) if document.get("chart") else None,
-        Premises(answers={Lookup(SECRETS, *each[:2]): each[2] for each in document.get("secretsRead", ())}),
+        Premises(secrets={Identity(*each): data for each, data in document.get("secretsRead", ())}),
         wholly_random=frozenset(document.get("whollyRandom", ())),
     )
     return Snapshot(rendering, present.model_copy(update={name: getattr(then, name) for name in _TERMS}))

@@ -1,10 +1,12 @@
 """A chart adopts or joins an object only with the password that the object has at that moment."""
 
+from base64 import b64encode
 from collections.abc import Mapping
 from dataclasses import replace
 
 from estate.model.content import Rendering
 from estate.model.identity import Identity
+from estate.model.json import Json, digest
 from estate.model.observed import Observed
 from estate.model.problem import Reason
 from estate.model.resource import CONFIG_MAPS, SECRETS
@@ -22,6 +24,17 @@ def is_to_be_taken(subject: Subject, live: Observed) -> bool:
     policy = subject.spec.policy
     may = policy.existing == "Adopt" or (policy.shared == "Join" and bool(live.estates))
     return may and subject.ref not in live.estates and not live.is_hook
+
+
+def data_digest(secret: Json) -> str:
+    return digest(secret.get("data") or {})
+
+
+def undoes_a_change(secret: Json, live: Json, as_read: str) -> bool:
+    """Whether the live Secret has other data than the chart read, and the manifest would write over some."""
+    texts = {key: b64encode(str(text).encode()).decode() for key, text in _section(secret, "stringData").items()}
+    declared, stored = _section(secret, "data") | texts, _section(live, "data")
+    return data_digest(live) != as_read and any(stored.get(key, value) != value for key, value in declared.items())
 
 
 def at_stake(plan: Plan, rendering: Rendering) -> Mapping[Identity, Step]:
@@ -46,3 +59,8 @@ def needs_a_render(plan: Plan) -> bool:
 def _left_alone(step: Step) -> Outcome:
     cause = "has other values than the chart would write. It is taken over once the chart can be rendered again"
     return failure(Reason.APPLY_FAILED, f"{step.declared} {cause}.", reason=OTHER_VALUES)
+
+
+def _section(secret: Json, name: str) -> Json:
+    """Anything but a map is refused later, with the cause."""
+    return found if isinstance(found := secret.get(name), dict) else {}
