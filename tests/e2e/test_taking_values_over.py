@@ -11,6 +11,7 @@ from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 FILES, ADOPT = SIZED | {"templates/login.yaml": LOGIN}, {"existing": "Adopt"}
+LOOKED_UP = '(lookup "v1" "Secret" .Release.Namespace "app").data.password'
 RBAC = "rbac.authorization.k8s.io"
 
 
@@ -102,7 +103,9 @@ def test_a_namesake_in_a_new_default_namespace_keeps_its_password(site, new_site
     assert is_taken_with(other, "theirs")
 
 
-def test_a_password_that_changes_during_the_pass_is_kept(site, from_git, tmp_path):
+@pytest.mark.parametrize("keeps", ["", LOOKED_UP], ids=["made up", "looked up"])
+def test_a_password_that_changes_during_the_pass_is_kept(site, from_git, tmp_path, keeps):
+    files = SIZED | {"templates/login.yaml": LOGIN.replace("randAlphaNum 16 | b64enc", keeps) if keeps else LOGIN}
     put(site, "first")
 
     def rotate(request):
@@ -111,11 +114,14 @@ def test_a_password_that_changes_during_the_pass_is_kept(site, from_git, tmp_pat
 
     with webhook(site, tmp_path, rotate, timeout=30) as server:
         eventually(lambda: in_effect(site, server))
-        from_git(site, FILES, policy=ADOPT)[0].ready()
-    assert is_taken_with(site, "rotated")
+        estate, _ = from_git(site, files, policy=ADOPT)
+        if keeps:
+            assert "has changed since" in estate.refused("ApplyFailed")
+            estate.declare(values={"unused": 1})
+        assert is_taken_with(estate.ready().site, "rotated")
 
 
-def test_a_password_that_a_chart_looks_up_is_read_again_before_a_late_takeover(site, from_git, operator):
+def test_a_password_that_a_chart_looks_up_is_left_alone_until_it_is_read_again(site, from_git, operator):
     site.apply(secret("db", {"password": "first"}))
     hook = text_of([pod("check", helm="pre-install,pre-upgrade")])
     estate, _ = from_git(site, DATABASE | {"templates/h.yaml": hook}, policy=ADOPT)
@@ -124,7 +130,11 @@ def test_a_password_that_a_chart_looks_up_is_read_again_before_a_late_takeover(s
     with operator.down():
         site.apply(secret("db", {"password": "rotated"}))
         estate.annotate("estate.dev/reconcile", "again")
-    end(site, "check", after=failed)
+    second = end(site, "check", after=failed)
+    assert "Change any value" in estate.refused("ApplyFailed")
+    assert (password(site), site.members_of("Secret", "db")) == ("rotated", {})
+    estate.declare(values={"unused": 1})
+    end(site, "check", after=second)
     assert (password(estate.ready().site), site.members_of("Secret", "db")) == ("rotated", {"shop": "owner"})
 
 
@@ -139,7 +149,7 @@ def test_a_namesake_that_the_policy_refuses_does_not_lend_us_its_password(site, 
     assert is_taken_with(estate.reconcile().ready().site, ours)
 
 
-def test_a_render_for_a_late_takeover_drops_nothing_though_another_lookup_has_changed(site, from_git):
+def test_a_late_takeover_drops_nothing_though_another_lookup_has_changed(site, from_git):
     site.apply(secret("db", {"password": "first"}))
     site.apply(config_map("switch"))
     later = DATABASE["templates/db.yaml"].replace("{name: db}", '{name: db, annotations: {estate.dev/wave: "1"}}')
@@ -150,7 +160,8 @@ def test_a_render_for_a_late_takeover_drops_nothing_though_another_lookup_has_ch
     ours = site.uid("Secret", "app"), password(site, "app")
     site.delete("ConfigMap", "switch")
     site.apply(secret("db", {"password": "rotated"}))
-    estate.declare(health={"ignore": [{"kind": "Deployment"}]}).settled()
+    estate.declare(health={"ignore": [{"kind": "Deployment"}]}).refused("ApplyFailed")
+    assert not estate.reconcile().status.get("held")
     assert (site.uid("Secret", "app"), password(site, "app"), password(site)) == (*ours, "rotated")
 
 

@@ -59,12 +59,6 @@ class ChartBuilder:
             rendering = await self._with_left_out(chart, rendering, terms, lookups.found, upgrading)
         return replace(rendering, premises=premises)
 
-    async def dropping_nothing(self, rendering: Rendering, earlier: Rendering) -> Rendering:
-        """With the objects that only the earlier one has."""
-        had, has = await self._objects(earlier), await self._objects(rendering)
-        missing = dict.fromkeys(had[each].manifest.json for each in had.keys() - has.keys())
-        return await computed(partial(made_up.extended, rendering, earlier, missing), heavy=True)
-
     def lookups(self, release: str, hidden: Collection[str]) -> AccountLookups:
         return self._plain_lookups(release, hidden, stand_in=self._stand_in)
 

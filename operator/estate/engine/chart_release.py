@@ -115,17 +115,14 @@ class ChartRelease:
     async def _repeated(self, builder: ChartBuilder, chart: ChartInputs, before: ChartRender) -> Rendering | None:
         """None if it comes out differently."""
         current, catalog = builder.current, chart_render.catalog_then(chart, before)
-        in_force = current if current and current.key == chart.key else None
-        if in_force and not await takeovers.has_outdated_lookup(self.subject, self.client, in_force):
-            return await self._recorded(chart, in_force, before)
+        if current and current.key == chart.key:
+            return await self._recorded(chart, current, before)
         if chart_render.EVERY_LOOKUP in (hidden := before.not_found or ()):
             made = await chart.build(before.upgrade, None, catalog)
         else:
             made = await builder.build(chart, RenderTerms(before.upgrade, catalog, hidden))
         same_inputs = before.render_digest == chart.key
         again = await self._with_values_of(current, made, None if same_inputs else before)
-        if in_force:  # its other lookups may have moved on too, and that is no reason to prune
-            again = await builder.dropping_nothing(again, in_force)
         return await self._recorded(chart, again, before) if same_inputs or await _is_same(again, before) else None
 
     async def _anew(self, builder: ChartBuilder, chart: ChartInputs, upgrade: bool, goes_on: bool) -> Rendering:

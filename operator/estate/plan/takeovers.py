@@ -1,7 +1,7 @@
 """A chart adopts or joins an object only with the password that the object has at that moment."""
 
 from base64 import b64encode
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from estate.model.content import Rendering
@@ -15,7 +15,7 @@ from estate.plan.outcome import Action, Outcome, failure
 from estate.plan.policy import Plan, Step
 from estate.plan.subject import Subject
 
-OTHER_VALUES = "OtherValues"
+_OTHER_VALUES, _OUTDATED_LOOKUP = "OtherValues", "OutdatedLookup"
 _QUIET_KINDS = (SECRETS.group_kind, CONFIG_MAPS.group_kind)  # no status moves their version
 
 
@@ -44,21 +44,27 @@ def at_stake(plan: Plan, rendering: Rendering) -> Mapping[Identity, Step]:
     return {s.declared.identity: s for s in taken if s.declared.manifest.json in varying or s.declared.identity in read}
 
 
-def guarded(plan: Plan, steps: Mapping[Identity, Step], *, outdated: bool) -> Plan:
-    """`outdated` says that the rendering lacks the present values. Otherwise they must still be so at the write."""
-    if outdated:
-        return repairs.without(plan, {identity: _left_alone(step) for identity, step in steps.items()})
-    exact = {identity for identity in steps if identity.group_kind in _QUIET_KINDS}
-    return replace(plan, steps=tuple(replace(s, exact=True) if s.declared.identity in exact else s for s in plan.steps))
+def guarded(plan: Plan, at_stake: Collection[Identity], held: Mapping[Identity, Outcome]) -> Plan:
+    """Those that are not `held` have been checked, and must still be the same at the write."""
+    exact = {identity for identity in at_stake if identity.group_kind in _QUIET_KINDS}
+    steps = tuple(replace(step, exact=True) if step.declared.identity in exact else step for step in plan.steps)
+    return repairs.without(replace(plan, steps=steps), held)
 
 
-def needs_a_render(plan: Plan) -> bool:
-    return any(each.reason == OTHER_VALUES for each in plan.outcomes.values())
+def needs_a_render(plan: Plan, *, looks_up_again: bool) -> bool:
+    """A chart in force makes no lookup again: another answer could drop an object."""
+    curable = (_OTHER_VALUES, _OUTDATED_LOOKUP) if looks_up_again else (_OTHER_VALUES,)
+    return any(each.reason in curable for each in plan.outcomes.values())
 
 
-def _left_alone(step: Step) -> Outcome:
-    cause = "has other values than the chart would write. It is taken over once the chart can be rendered again"
-    return failure(Reason.APPLY_FAILED, f"{step.declared} {cause}.", reason=OTHER_VALUES)
+def other_values(step: Step) -> Outcome:
+    cause = "has other values than the chart has made up. It is taken over once the chart can be rendered again"
+    return failure(Reason.APPLY_FAILED, f"{step.declared} {cause}.", reason=_OTHER_VALUES)
+
+
+def outdated_lookup(step: Step) -> Outcome:
+    cause = "has changed since the chart looked it up, so it is left alone. Change any value to have it read again"
+    return failure(Reason.APPLY_FAILED, f"{step.declared} {cause}.", reason=_OUTDATED_LOOKUP)
 
 
 def _section(secret: Json, name: str) -> Json:

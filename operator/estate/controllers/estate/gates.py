@@ -54,8 +54,9 @@ async def start(this: Pass, latest: Revision) -> Execution:
     execution = await planner.plan(
         subject, this.client, this.peers, latest, applied.records_for(latest), applied.paused()
     )
-    if latest.rendering.chart and takeovers.needs_a_render(execution.plan):
-        state.source.loader.render_again()
+    loader = state.source.loader
+    if latest.rendering.chart and takeovers.needs_a_render(execution.plan, looks_up_again=loader.rests_on_lookups):
+        loader.render_again()
         raise Stale("an object to take over has got other values since the render")
     order = None
     if after_rollback or (new and not state.history.has(latest) and not revisions.continues(this, latest)):
