@@ -11,6 +11,10 @@ from tests.harness.site import text_of
 from tests.harness.waiting import eventually
 
 FILES, ADOPT = SIZED | {"templates/login.yaml": LOGIN}, {"existing": "Adopt"}
+IN_WAVES = SIZED | {
+    "templates/gate.yaml": text_of([deployment("gate")]),  # it never becomes healthy
+    "templates/login.yaml": LOGIN.replace("{name: app}", '{name: app, annotations: {estate.dev/wave: "1"}}'),
+}
 LOOKED_UP = '(lookup "v1" "Secret" .Release.Namespace "app").data.password'
 RBAC = "rbac.authorization.k8s.io"
 
@@ -80,9 +84,7 @@ def test_a_secret_that_is_restored_after_a_failed_install_is_kept(site, from_git
 
 
 def test_a_secret_that_appears_before_its_wave_is_left_alone_while_the_source_is_broken(site, from_git, operator):
-    later = LOGIN.replace("{name: app}", '{name: app, annotations: {estate.dev/wave: "1"}}')
-    files = SIZED | {"templates/login.yaml": later, "templates/gate.yaml": text_of([deployment("gate")])}
-    estate, repository = from_git(site, files, policy=ADOPT)
+    estate, repository = from_git(site, files := IN_WAVES, policy=ADOPT)
     estate.refused("RollingOut")
     with operator.down():
         repository.commit(files | {"templates/broken.yaml": "{{ end }}"})
@@ -175,3 +177,17 @@ def test_a_rollback_joins_a_looked_up_secret_again_whose_password_is_the_same(si
     assert site.members_of("Secret", "db") == {"taker": "owner"}
     ask(estate, 2)
     eventually(lambda: site.members_of("Secret", "db") == {"shop": "owner", "taker": "owner"})
+
+
+def test_a_takeover_that_waits_is_forgotten_once_the_secret_is_ours(site, from_git):
+    base = site.estate("base", [config_map("base")]).ready()
+    estate, _ = from_git(site, IN_WAVES, policy=ADOPT, dependsOn=[{"name": "base"}])
+    estate.refused("RollingOut")
+    base.declare("a: [").until("Ready", "False")
+    put(site, "theirs")
+    estate.declare(health={"ignore": [{"kind": "Deployment"}]}).refused("DependencyNotReady")
+    site.delete("Secret", "app")
+    estate.reconcile()
+    ours = eventually(lambda: site.get("Secret", "app") and password(site, "app"))
+    base.declare([config_map("base")]).ready()
+    assert ours != "theirs" and is_taken_with(estate.ready().reconcile().site, ours)

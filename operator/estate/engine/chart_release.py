@@ -1,6 +1,6 @@
 """Renders a chart as `helm install` or `helm upgrade` would at this point, for the controller and `estate plan`."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
@@ -11,6 +11,7 @@ from estate.engine.chart_builder import ChartBuilder, RenderTerms
 from estate.engine.client import MemberClient
 from estate.engine.workers import computed
 from estate.model.content import ChartInputs, Premises, Rendering
+from estate.model.identity import Identity
 from estate.model.marker import Role
 from estate.model.observed import Observed
 from estate.model.problem import Problem, Reason
@@ -60,6 +61,8 @@ class ChartRelease:
         if rendering.chart is None:
             return True
         in_force, then = chart_render.in_force(self.status), rendering.premises
+        if rendering.chart != self.status.chart and any(i in self._members() for i in then.lenders):
+            return False  # the revision in force has made or taken one meanwhile, with the values that it had
         if rendering.key == chart_render.key_in_force(self.status):
             return then.after == in_force or rendering.chart == self.status.chart
         if (then.after, then.installed) != (in_force, self._is_installed()):
@@ -108,7 +111,7 @@ class ChartRelease:
         """Values from an earlier rendering give way to those of an object that has appeared or changed since."""
         taken = await takeovers.with_values(self.subject, self.client, rendering)
         if not (taken and rendering.chart):
-            return rendering
+            return replace(rendering, premises=replace(rendering.premises, lenders=frozenset()))
         live = await random_values.live_objects(self.subject, self.client, taken)
         return await _replacing(await self._recorded(chart, taken, rendering.chart), live, self.status.chart)
 
@@ -175,7 +178,10 @@ class ChartRelease:
         return {index: live[index] for index in live if roles[index] is Role.CONTRIBUTOR and not seen[index].is_hook}
 
     def _is_installed(self) -> bool:
-        return is_installed(self.subject, self.client.members.of(self.subject.ref).values(), self.status)
+        return is_installed(self.subject, self._members().values(), self.status)
+
+    def _members(self) -> Mapping[Identity, Observed]:
+        return self.client.members.of(self.subject.ref)
 
     async def _builder(self) -> ChartBuilder:
         in_force = chart_render.key_in_force(self.status)

@@ -1,11 +1,13 @@
 """Compares a chart's rendering with the objects that it has yet to adopt or join. All of it raises ApiError."""
 
+from dataclasses import replace
 from functools import partial
 
 from estate.engine import random_values
 from estate.engine.client import MemberClient
 from estate.engine.workers import computed
 from estate.model.content import Rendering
+from estate.model.identity import Identity
 from estate.model.observed import Observed
 from estate.plan import made_up, takeovers
 from estate.plan.policy import Plan
@@ -30,4 +32,6 @@ async def with_values(subject: Subject, client: MemberClient, rendering: Renderi
     """With their present passwords in the place of made-up ones. None if it has those."""
     live = await random_values.live_objects(subject, client, rendering) if rendering.wholly_random else {}
     foreign = {index for index, body in live.items() if takeovers.is_to_be_taken(subject, Observed.of(body))}
-    return await computed(partial(made_up.taken_over, rendering, live, foreign), heavy=True) if foreign else None
+    taken = await computed(partial(made_up.taken_over, rendering, live, foreign), heavy=True) if foreign else None
+    lenders = frozenset(Identity.of(live[index]) for index in foreign)
+    return taken and replace(taken, premises=replace(taken.premises, lenders=lenders))

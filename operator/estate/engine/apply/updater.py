@@ -74,7 +74,7 @@ class Updater:
 
     async def _as_of(self, now: Observed) -> Self:
         """If each join made all other joiners plan again, requests would grow with the square of their number."""
-        if self.step.exact and now.version != self.target.version:
+        if self.step.exact and not self.sender.dry_run and now.version != self.target.version:
             raise Stale(f"{now.identity} has changed")
         if now.stands_as(self.target):
             return self
