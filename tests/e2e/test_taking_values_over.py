@@ -140,13 +140,18 @@ def test_a_password_that_a_chart_looks_up_is_left_alone_until_it_is_read_again(s
     assert (password(estate.ready().site), site.members_of("Secret", "db")) == ("rotated", {"shop": "owner"})
 
 
-def test_a_namesake_that_the_policy_refuses_does_not_lend_us_its_password(site, from_git, operator):
-    estate = from_git(site, FILES)[0].ready()
+@pytest.mark.parametrize("refusal", ["AlreadyExists", "Owned"])
+def test_a_namesake_that_is_refused_does_not_lend_us_its_password(site, from_git, operator, refusal):
+    estate = from_git(site, FILES, policy=ADOPT if refusal == "Owned" else {})[0].ready()
+    owner = {"apiVersion": "v1", "kind": "ConfigMap", "name": "shown", "uid": site.uid("ConfigMap", "shown")}
     ours = password(site, "app")
     with operator.down():
         site.delete("Secret", "app")
         put(site, "theirs")
-    estate.refused("AlreadyExists")
+        if refusal == "Owned":
+            patch = {"metadata": {"ownerReferences": [owner | {"controller": True}]}}
+            site.patch("Secret", "app", patch, manager="some-controller")
+    estate.refused(refusal)
     site.delete("Secret", "app")
     assert is_taken_with(estate.reconcile().ready().site, ours)
 
@@ -191,3 +196,14 @@ def test_a_takeover_that_waits_is_forgotten_once_the_secret_is_ours(site, from_g
     ours = eventually(lambda: site.get("Secret", "app") and password(site, "app"))
     base.declare([config_map("base")]).ready()
     assert ours != "theirs" and is_taken_with(estate.ready().reconcile().site, ours)
+
+
+@pytest.mark.parametrize("annotation", ["estate.dev/apply: IfMissing", "estate.dev/role: contributor"])
+def test_a_secret_that_is_not_taken_over_lends_its_password_to_a_revision_that_waits(site, from_git, annotation):
+    login = LOGIN.replace("randAlphaNum 16", "$password")
+    theirs = login.replace("{name: app}", f"{{name: app, annotations: {{{annotation}}}}}")
+    both = f"{{{{ $password := randAlphaNum 16 }}}}\n{theirs}---\n{login.replace('name: app', 'name: client')}"
+    estate, _ = from_git(site, SIZED | {"templates/login.yaml": both}, dependsOn=[{"name": "base"}])
+    estate.refused("DependencyNotReady")
+    site.estate("base", [secret("app", {"password": "theirs"})]).ready()
+    assert (password(estate.ready().site, "app"), password(site, "client")) == ("theirs", "theirs")

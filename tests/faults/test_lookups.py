@@ -99,11 +99,11 @@ def test_a_chart_and_for_each_answer_by_the_apis_of_now_though_the_watch_on_them
     assert {name: site.uid("ConfigMap", name) for name in uids} == uids
 
 
-@pytest.mark.parametrize(("validation", "refusals"), [("Preflight", 3), ("None", 4)])
+@pytest.mark.parametrize(("validation", "refusals"), [("Preflight", 2), ("None", 3)])
 def test_a_password_is_taken_over_though_the_right_to_read_it_comes_in_the_middle_of_a_pass(
     proxy, site, from_git, validation, refusals
 ):
-    """The render reads it three times, and the plan once."""
+    """The render reads it twice, and the plan once."""
     site.apply(secret("app", {"password": "theirs"}))
     before = password(site, "app")
     fault = proxy.inject(403, lambda request: request.name == "app" and request.method == "GET", times=refusals)

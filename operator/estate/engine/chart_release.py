@@ -37,17 +37,22 @@ class ChartRelease:
     recall: Recall = _nothing  # by key and files digest: the rendering of the revision in force, or of a snapshot
     no_account: Problem | None = None
 
-    async def render(self, chart: ChartInputs, waiting: Rendering | None = None) -> Rendering:
-        """`waiting` is the last render, which may await approval. Raises Problem."""
+    async def render(
+        self, chart: ChartInputs, waiting: Rendering | None = None, *, taking_over: bool = False
+    ) -> Rendering:
+        """`waiting` is the last render, which may await approval. Raises Problem.
+
+        `taking_over` says that a plan of it would adopt or join an object that has other values.
+        """
         premises = Premises(chart_render.in_force(self.status), self._is_installed())
         try:
-            rendering = await self._taking_over(chart, await self._render(chart, premises, waiting))
+            rendering = await self._render(chart, premises, waiting)
+            then = replace(rendering.premises, after=premises.after, installed=premises.installed, lenders=frozenset())
+            rendering = replace(rendering, premises=then)
+            return await self._taking_over(chart, rendering) if taking_over else rendering
         except ApiError as error:
             message = f"The chart's objects could not be read: {error}. It is tried again."
             raise Problem(Reason.SOURCE_UNAVAILABLE, message) from None
-        return replace(
-            rendering, premises=replace(rendering.premises, after=premises.after, installed=premises.installed)
-        )
 
     def rests_on_lookups(self, rendering: Rendering) -> bool:
         """Whether a change in the cluster can still change it."""
@@ -68,7 +73,7 @@ class ChartRelease:
         if (then.after, then.installed) != (in_force, self._is_installed()):
             return False
         try:
-            return not ask or await self._finds_the_same(rendering)
+            return not ask or (await self._finds_the_same(rendering) and not await self._finds_more_to_take(rendering))
         except (Problem, ApiError):
             return False  # the next render says why
 
@@ -79,6 +84,14 @@ class ChartRelease:
         for lookup in then.answers:
             await lookups.read(lookup)
         return lookups.answers == then.answers
+
+    async def _finds_more_to_take(self, rendering: Rendering) -> bool:
+        """As when the account has got its rights since."""
+        if (then := rendering.premises.foreign) is None:
+            return False
+        return not then.issuperset(
+            self._foreign(await random_values.live_objects(self.subject, self.client, rendering))
+        )
 
     async def _render(self, chart: ChartInputs, premises: Premises, waiting: Rendering | None) -> Rendering:
         builder, in_force = await self._builder(), self.status.chart
@@ -96,22 +109,25 @@ class ChartRelease:
         if assumed := chart_render.assumed(like, new, self.status):
             in_force, goes_on = assumed, True
         live = await random_values.live_objects(self.subject, self.client, new)
-        new = await self._with_values_taken_over(new, live)
+        new, foreign = await self._with_values_taken_over(new, live), frozenset(self._foreign(live))
         kept = await self._with_values_of(current, new, in_force)
         if await _is_same(kept, in_force):
             return await self._recorded(chart, kept, like)
         new = kept if goes_on else new
         # An approval names the values that it was shown for, and a revert brings back those of its revision.
         earlier = waiting if waiting and waiting.key == chart.key else await self.recall(chart.key, chart.files_digest)
+        if earlier and earlier.premises.foreign is not None and not foreign <= earlier.premises.foreign:
+            earlier = None  # it lacks values that we have found since
         if earlier and await _is_same(kept := await self._with_values_of(earlier, new, earlier.chart), earlier.chart):
             new = kept
+        new = replace(new, premises=replace(new.premises, foreign=foreign))
         return await _replacing(await self._recorded(chart, new, like), live, in_force)
 
     async def _taking_over(self, chart: ChartInputs, rendering: Rendering) -> Rendering:
         """Values from an earlier rendering give way to those of an object that has appeared or changed since."""
         taken = await takeovers.with_values(self.subject, self.client, rendering)
         if not (taken and rendering.chart):
-            return replace(rendering, premises=replace(rendering.premises, lenders=frozenset()))
+            return rendering
         live = await random_values.live_objects(self.subject, self.client, taken)
         return await _replacing(await self._recorded(chart, taken, rendering.chart), live, self.status.chart)
 

@@ -107,6 +107,7 @@ class Premises:
     answers: Mapping[Lookup, str] = field(default_factory=dict)
     not_found: Collection[str] = ()  # the ids of the lookups that found nothing
     hidden: Collection[str] = ()  # those of them that were not made, since they found nothing the time before
+    foreign: frozenset[int] | None = None  # of new made-up values: the manifests whose objects existed, and not as ours
     secrets: Mapping[Identity, str] = field(default_factory=dict)  # a digest of the data of each that it read by name
     lenders: frozenset[Identity] = frozenset()  # the objects, not ours then, whose values replaced earlier ones
 

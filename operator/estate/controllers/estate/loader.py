@@ -251,7 +251,7 @@ class Loader:
         return not last.chart or (last is not self._outdated and await self._release(spec).stands(last))
 
     async def _render_chart(self, spec: Spec, last: Rendering | None, chart: ChartInputs) -> Rendering:
-        return await self._release(spec).render(chart, last)
+        return await self._release(spec).render(chart, last, taking_over=last is not None and last is self._outdated)
 
     async def _read_kinds(self) -> bool:
         """A failure is not the source's. The load goes on, is no answer, and is tried again."""
