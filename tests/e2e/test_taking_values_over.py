@@ -207,3 +207,18 @@ def test_a_secret_that_is_not_taken_over_lends_its_password_to_a_revision_that_w
     estate.refused("DependencyNotReady")
     site.estate("base", [secret("app", {"password": "theirs"})]).ready()
     assert (password(estate.ready().site, "app"), password(site, "client")) == ("theirs", "theirs")
+
+
+def test_a_revert_that_waits_brings_back_its_password_though_another_secret_is_restored(site, from_git):
+    both = FILES | {"templates/extra.yaml": LOGIN.replace("name: app", "name: extra")}
+    estate, repository = from_git(site, both, policy=ADOPT)
+    first = password(estate.ready().site, "app")
+    repository.commit(FILES)
+    assert password(estate.reconcile().settled().site, "app") != first
+    estate.declare(approval="Manual").ready()
+    repository.commit(both)
+    shown = eventually(lambda: estate.reconcile().status.get("plan"))["digest"]
+    site.apply(secret("extra", {"password": "restored"}))
+    eventually(lambda: estate.reconcile().status.get("plan", {}).get("digest") not in (None, shown))
+    estate.approve()
+    assert (password(estate.ready().site, "app"), password(site, "extra")) == (first, "restored")

@@ -115,9 +115,8 @@ class ChartRelease:
             return await self._recorded(chart, kept, like)
         new = kept if goes_on else new
         # An approval names the values that it was shown for, and a revert brings back those of its revision.
-        earlier = waiting if waiting and waiting.key == chart.key else await self.recall(chart.key, chart.files_digest)
-        if earlier and earlier.premises.foreign is not None and not foreign <= earlier.premises.foreign:
-            earlier = None  # it lacks values that we have found since
+        earlier = _if_it_saw(waiting, foreign) if waiting and waiting.key == chart.key else None
+        earlier = earlier or _if_it_saw(await self.recall(chart.key, chart.files_digest), foreign)
         if earlier and await _is_same(kept := await self._with_values_of(earlier, new, earlier.chart), earlier.chart):
             new = kept
         new = replace(new, premises=replace(new.premises, foreign=foreign))
@@ -203,6 +202,12 @@ class ChartRelease:
         in_force = chart_render.key_in_force(self.status)
         current = await self.recall(in_force, "") if in_force else None
         return ChartBuilder(self.subject, self.client, self.status, self.no_account, current)
+
+
+def _if_it_saw(rendering: Rendering | None, foreign: frozenset[int]) -> Rendering | None:
+    """None if it lacks values that we have found since."""
+    then = rendering.premises.foreign if rendering else None
+    return rendering if then is None or foreign <= then else None
 
 
 async def _replacing(rendering: Rendering, live: made_up.Bodies, in_force: ChartRender | None) -> Rendering:
